@@ -2,6 +2,6 @@
 
 from agents.registry import AGENTS, make
 from agents.rl.adapter import from_sb3
-from agents.training import train
+from agents.train_by_name import train
 
 __all__ = ["AGENTS", "from_sb3", "make", "train"]

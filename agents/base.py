@@ -7,8 +7,8 @@ import numpy as np
 
 from polar_env import Design, Scenario, action_from_design, channels_from_observation
 from polar_env.arrays import Array, rows_within
+from polar_env.model.encoding import action_size, checked, observation_size
 from polar_env.settings import Seed, Settings
-from polar_env.spaces import action_size, checked, observation_size
 
 WORKING_BYTES = 2**23
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from agents.base import Options
 from polar_env import Agent, InputError, Scenario
 from polar_env.errors import choose
-from polar_env.scenario import ScenarioLike
+from polar_env.model.scenario import ScenarioLike
 from polar_env.settings import FieldError
 
 
@@ -17,16 +17,16 @@ class Entry(NamedTuple):
 
 
 AGENTS = {
-    "random": Entry("agents.classical.closed_form:RandomAgent"),
-    "mrt": Entry("agents.classical.closed_form:Mrt"),
-    "zf": Entry("agents.classical.closed_form:Zf"),
-    "rzf": Entry("agents.classical.closed_form:Rzf"),
-    "wmmse": Entry("agents.classical.wmmse:Wmmse"),
-    "sca": Entry("agents.classical.sca:Sca"),
-    "multistart": Entry("agents.classical.multistart:Multistart"),
-    "dnn": Entry("agents.learned.paper:DnnAgent", "agents.learned.paper:DnnLearner"),
-    "gnn": Entry("agents.learned.paper:GnnAgent", "agents.learned.paper:GnnLearner"),
-    "unrolled-gnn": Entry("agents.learned.unrolled:UnrolledGnn", "agents.learned.unrolled_training:UnrolledLearner"),
+    "random": Entry("agents.baselines.closed_form:RandomAgent"),
+    "mrt": Entry("agents.baselines.closed_form:Mrt"),
+    "zf": Entry("agents.baselines.closed_form:Zf"),
+    "rzf": Entry("agents.baselines.closed_form:Rzf"),
+    "wmmse": Entry("agents.baselines.wmmse:Wmmse"),
+    "sca": Entry("agents.baselines.sca:Sca"),
+    "multistart": Entry("agents.baselines.multistart:Multistart"),
+    "dnn": Entry("agents.paper.agent:DnnAgent", "agents.paper.agent:DnnLearner"),
+    "gnn": Entry("agents.paper.agent:GnnAgent", "agents.paper.agent:GnnLearner"),
+    "unrolled-gnn": Entry("agents.unrolled.agent:UnrolledGnn", "agents.unrolled.learner:UnrolledLearner"),
     "ppo": Entry("agents.rl.agent:PpoAgent", "agents.rl.on_policy:PpoLearner"),
     "sac": Entry("agents.rl.agent:SacAgent", "agents.rl.off_policy:SacLearner"),
     "td3": Entry("agents.rl.agent:Td3Agent", "agents.rl.off_policy:Td3Learner"),

@@ -2,20 +2,20 @@
 
 import gymnasium
 
-from polar_env.channels.files import ChannelFile
+from polar_env.data.files import ChannelFile
+from polar_env.data.sampler import sample_channels
+from polar_env.envs.wrappers import Compact, CompactVector
 from polar_env.errors import InputError
 from polar_env.evaluation import Agent, Results, evaluate
-from polar_env.physics import Score, score, score_design
-from polar_env.sampler import sample_channels
-from polar_env.scenario import PRESETS, Scenario
-from polar_env.spaces import (
+from polar_env.model.encoding import (
     Design,
     action_from_design,
     channels_from_observation,
     design_from_action,
     observation_from_channels,
 )
-from polar_env.wrappers import Compact, CompactVector
+from polar_env.model.scenario import PRESETS, Scenario
+from polar_env.model.score import Score, score, score_design
 
 __all__ = [
     "ENV_ID",
@@ -43,6 +43,6 @@ ENV_ID = "PolarSWIPT-v0"
 
 gymnasium.register(
     ENV_ID,
-    entry_point="polar_env.env:PolarSWIPTEnv",
-    vector_entry_point="polar_env.vector:PolarSWIPTVectorEnv",
+    entry_point="polar_env.envs.env:PolarSWIPTEnv",
+    vector_entry_point="polar_env.envs.vector:PolarSWIPTVectorEnv",
 )

@@ -2,11 +2,11 @@
 
 import time
 
-from agents.classical.constant_rule import ConstantRule
-from agents.classical.iteration import Problem
-from agents.classical.search import Best, search
 from agents.experiments.options import use_threads
-from agents.learned.unrolled import UnrolledGnn, UnrolledOptions
+from agents.optimiser.constant_rule import ConstantRule
+from agents.optimiser.iteration import Problem
+from agents.optimiser.search import Best, search
+from agents.unrolled.agent import UnrolledGnn, UnrolledOptions
 from polar_env import Scenario, observation_from_channels, sample_channels, score
 
 EPISODES = 256

@@ -13,7 +13,7 @@ from polar_env import (
     sample_channels,
     score,
 )
-from polar_env.spaces import action_space
+from polar_env.model.encoding import action_space
 
 QUICK = {"multistart": {"effort": 0.03}, "wmmse": {"iterations": 30}, "sca": {"iterations": 2}}
 ONE_STEP = {"iterations": 1, "batch_size": 8, "validation_episodes": 4}

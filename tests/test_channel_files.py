@@ -9,7 +9,7 @@ import scipy.io
 import torch
 
 from polar_env import ENV_ID, ChannelFile, InputError, Scenario, sample_channels
-from polar_env.channels.tr38901 import Tr38901
+from polar_env.data.tr38901 import Tr38901
 
 SCENARIO = Scenario.load("indoor", num_users=3, antennas_x=5, antennas_z=1)
 FLAGS = "--scenario indoor --num-users 3 --antennas-x 5 --antennas-z 1"

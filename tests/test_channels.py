@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from polar_env import ENV_ID, Scenario, channels_from_observation, sample_channels
-from polar_env.sampler import STREAMS, ChannelSampler, generator
+from polar_env.data.sampler import STREAMS, ChannelSampler, generator
 
 
 @pytest.mark.parametrize(("preset", "mean", "deviation"), [("paper", -88.9, 4.75), ("indoor", -65.6, 2.74)])

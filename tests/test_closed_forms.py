@@ -3,12 +3,12 @@ import pytest
 from helpers import played, random_scenario
 
 import agents
-from agents.classical.prices import Reception, worths
+from agents.optimiser.prices import Reception, worths
 from polar_env import Scenario, design_from_action, observation_from_channels, sample_channels
 from polar_env.closed_forms.beams import BeamFamily
 from polar_env.closed_forms.bounds import bounds
 from polar_env.closed_forms.split import best_split, least_signal_w, needed_input_w, user_rewards
-from polar_env.physics import effective_channels, rates_and_harvest
+from polar_env.model.score import effective_channels, rates_and_harvest
 
 
 def powers(seed):

@@ -17,7 +17,7 @@ from polar_env import (
     score,
     score_design,
 )
-from polar_env.spaces import action_size, observation_space
+from polar_env.model.encoding import action_size, observation_space
 
 CASES = [json.loads(line) for line in (DATA / "scoring-cases.jsonl").read_text().splitlines()]
 

@@ -8,7 +8,7 @@ from scipy.optimize import differential_evolution
 
 import agents
 from polar_env import PRESETS, Scenario, evaluate, sample_channels, score
-from polar_env.spaces import action_size
+from polar_env.model.encoding import action_size
 
 
 @pytest.mark.parametrize(("preset", "gap"), [("paper", 0.1), ("paper-rate", 0.01), ("indoor", 0.08), ("dense", 0.4)])

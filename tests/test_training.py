@@ -10,9 +10,9 @@ import torch
 from helpers import COMMAND, played
 
 import agents
-from agents.learned.checkpoint import PRETRAINED, Checkpoint
-from agents.learned.paper import DnnLearner
-from agents.learned.paper_networks import Gnn, PairMap
+from agents.paper.agent import DnnLearner
+from agents.paper.networks import Gnn, PairMap
+from agents.training.checkpoint import PRETRAINED, Checkpoint
 from polar_env import PRESETS, InputError, Scenario, evaluate, sample_channels
 
 SMALL = Scenario.load("indoor", num_users=2, antennas_x=2, antennas_z=1)

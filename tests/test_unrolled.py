@@ -5,8 +5,8 @@ import torch
 from helpers import best_known, played
 
 import agents
-from agents.learned.checkpoint import load
-from agents.learned.unrolled import UnrolledOptions, UnrolledSolver
+from agents.training.checkpoint import load
+from agents.unrolled.agent import UnrolledOptions, UnrolledSolver
 from polar_env import (
     Scenario,
     channels_from_observation,

@@ -8,9 +8,9 @@ from gymnasium.spaces import Box
 from agents.base import BatchedAgent, Options
 from polar_env import Agent, InputError, Scenario
 from polar_env.arrays import Array
-from polar_env.compact import CompactView, compact_action_space, compact_observation_space
-from polar_env.scenario import ScenarioLike
-from polar_env.spaces import action_space, observation_space
+from polar_env.envs.compact import CompactView, compact_action_space, compact_observation_space
+from polar_env.model.encoding import action_space, observation_space
+from polar_env.model.scenario import ScenarioLike
 
 
 def spaces_of(scenario: Scenario, form: str) -> tuple[Box, Box]:

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import torch
 from stable_baselines3 import PPO, SAC, TD3
 
-from agents.learned.checkpoint import TrainedOptions, load
-from agents.learned.torch_state import load_weights, usable_device
 from agents.rl.adapter import Sb3Agent, spaces_of
+from agents.training.checkpoint import TrainedOptions, load
+from agents.training.torch_state import load_weights, usable_device
 from polar_env import Scenario
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "sac": SAC, "td3": TD3}

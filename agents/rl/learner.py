@@ -9,9 +9,12 @@ import torch
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from agents.learned.checkpoint import Checkpoint
-from agents.learned.recipes import RlRecipe
-from agents.learned.torch_state import (
+from agents.rl.adapter import Sb3Agent, spaces_of
+from agents.rl.agent import ALGORITHMS, HIDDEN, tied_fields
+from agents.rl.vec_env import PolarVecEnv
+from agents.training.checkpoint import Checkpoint
+from agents.training.recipes import RlRecipe
+from agents.training.torch_state import (
     group,
     grouped,
     load_moments,
@@ -20,13 +23,10 @@ from agents.learned.torch_state import (
     usable_device,
     weights_of,
 )
-from agents.learned.trainer import Learner
-from agents.rl.adapter import Sb3Agent, spaces_of
-from agents.rl.agent import ALGORITHMS, HIDDEN, tied_fields
-from agents.rl.vec_env import PolarVecEnv
+from agents.training.trainer import Learner
 from polar_env import InputError, Scenario
 from polar_env.arrays import Array
-from polar_env.sampler import Pool, draws_within, generator
+from polar_env.data.sampler import Pool, draws_within, generator
 
 MOST_ENVS = 512
 MAX_INPUTS = 36_000

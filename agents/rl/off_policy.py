@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from stable_baselines3.common.noise import VectorizedActionNoise
 
-from agents.learned.recipes import OffPolicyRecipe
-from agents.learned.torch_state import group, grouped
 from agents.rl.agent import HIDDEN
 from agents.rl.learner import RlLearner
+from agents.training.recipes import OffPolicyRecipe
+from agents.training.torch_state import group, grouped
 from polar_env.arrays import Array, rows_within
 
 BUFFER_BYTES, MOST_BUFFERED = 2**25, 2**16

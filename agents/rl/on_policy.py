@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from agents.learned.recipes import PpoRecipe
 from agents.rl.agent import HIDDEN
 from agents.rl.learner import RlLearner
+from agents.training.recipes import PpoRecipe
 
 
 class PpoLearner(RlLearner):

@@ -9,10 +9,10 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from polar_env.arrays import Array
+from polar_env.envs.vector import PolarSWIPTVectorEnv
+from polar_env.envs.wrappers import CompactVector
 from polar_env.errors import choose
-from polar_env.scenario import ScenarioLike
-from polar_env.vector import PolarSWIPTVectorEnv
-from polar_env.wrappers import CompactVector
+from polar_env.model.scenario import ScenarioLike
 
 
 class PolarVecEnv(VecEnv):

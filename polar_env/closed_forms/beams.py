@@ -6,9 +6,9 @@ from typing import NamedTuple
 from polar_env.arrays import TINY, Array, at_most, diagonal, identity, namespace, squared, total
 from polar_env.closed_forms.phases import port_phases
 from polar_env.closed_forms.split import best_split
-from polar_env.physics import received_w
-from polar_env.scenario import Scenario
-from polar_env.spaces import Design
+from polar_env.model.encoding import Design
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import received_w
 
 MAX_LOADING = 1e10
 """The cap on λ_k‖x_k‖². It keeps the matrix invertible in float64, even for identical users."""

@@ -6,9 +6,10 @@ import numpy as np
 
 from polar_env.arrays import TINY, Array, squared, total
 from polar_env.closed_forms.split import best_split, user_rewards
-from polar_env.harvesters import harvester_of
-from polar_env.harvesters.linear import Linear
-from polar_env.physics import (
+from polar_env.model.harvesters import harvester_of
+from polar_env.model.harvesters.linear import Linear
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import (
     BITS_PER_NAT,
     FEASIBILITY_TOLERANCE,
     effective_channels,
@@ -16,7 +17,6 @@ from polar_env.physics import (
     rates_and_harvest,
     shortfalls,
 )
-from polar_env.scenario import Scenario
 
 ROUNDING = 1 + 1e-5
 """Gains are raised by this factor, so that the float32 score's rounding cannot cross a bound."""

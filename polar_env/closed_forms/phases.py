@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from polar_env.arrays import TINY, Array, cast, namespace, rotor, stacked
-from polar_env.physics import effective_channels, quantized
-from polar_env.scenario import Scenario
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import effective_channels, quantized
 
 ALIGNMENT_ROUNDS = 4
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 from polar_env.arrays import TINY, Array, at_least, at_most, clip, constant, like, namespace
-from polar_env.harvesters import harvester_of
-from polar_env.harvesters.linear import Linear
-from polar_env.physics import (
+from polar_env.model.harvesters import harvester_of
+from polar_env.model.harvesters.linear import Linear
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import (
     BITS_PER_NAT,
     penalized,
     rates_and_harvest,
     shortfalls,
     useful_and_clutter_w,
 )
-from polar_env.scenario import Scenario
 
 SEARCH_POINTS = 17
 SEARCH_ZOOMS = 4

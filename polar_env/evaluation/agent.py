@@ -7,7 +7,7 @@ import numpy as np
 
 from polar_env.arrays import Array
 from polar_env.errors import describe
-from polar_env.spaces import checked_action
+from polar_env.model.encoding import checked_action
 
 
 class Agent(Protocol):

@@ -16,7 +16,7 @@ import numpy as np
 from polar_env.arrays import Array
 from polar_env.closed_forms.bounds import Bounds
 from polar_env.errors import InputError, describe
-from polar_env.scenario import Scenario
+from polar_env.model.scenario import Scenario
 from polar_env.storage import claim_folder, csv_bytes, json_bytes, read_record, write_files
 
 if TYPE_CHECKING:

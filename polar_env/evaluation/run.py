@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from polar_env.arrays import Array
-from polar_env.channels.files import ChannelFile
 from polar_env.closed_forms.bounds import bounds
+from polar_env.data.files import ChannelFile
+from polar_env.data.sampler import ChannelSampler, generator
 from polar_env.errors import InputError, describe, unknown
 from polar_env.evaluation.agent import Agent, AgentFailure, decide
 from polar_env.evaluation.results import METRICS, Outcome, Results
-from polar_env.physics import score
-from polar_env.sampler import ChannelSampler, generator
-from polar_env.scenario import Scenario, ScenarioLike
-from polar_env.spaces import action_size
+from polar_env.model.encoding import action_size
+from polar_env.model.scenario import Scenario, ScenarioLike
+from polar_env.model.score import score
 
 DEFAULT_EPISODES = 1000
 MAX_EPISODES = 10**8

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 import agents
-from agents.learned.checkpoint import shipped
 from agents.registry import learner_of
-from agents.training import recipe_of
+from agents.train_by_name import recipe_of
+from agents.training.checkpoint import shipped
 from polar_env import ENV_ID, ChannelFile, Compact, CompactVector, InputError, Scenario, evaluate, score
-from polar_env.channels.export import write_channels
-from polar_env.sampler import ChannelSampler, draws_within, generator
+from polar_env.data.export import write_channels
+from polar_env.data.sampler import ChannelSampler, draws_within, generator
 
 Case = tuple[str, int, Callable[[], object]]
 BATCH_BYTES = 2**23

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from agents.experiments.options import ScenarioOptions, Threads, progress_bar, use_threads
 from polar_env.arrays import Array
-from polar_env.channels.export import write_channels
-from polar_env.channels.tr38901 import DEPLOYMENTS, Tr38901
+from polar_env.data.export import write_channels
+from polar_env.data.sampler import ChannelSampler, generator
+from polar_env.data.tr38901 import DEPLOYMENTS, Tr38901
 from polar_env.errors import choose
-from polar_env.sampler import ChannelSampler, generator
 from polar_env.settings import Lowercase, Seed
 
 

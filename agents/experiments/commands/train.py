@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
-from agents.learned.recipes import Recipe, RlRecipe, UnrolledRecipe
-from agents.learned.trainer import Row
-from agents.training import recipe_of, train
+from agents.train_by_name import recipe_of, train
+from agents.training.recipes import Recipe, RlRecipe, UnrolledRecipe
+from agents.training.trainer import Row
 from polar_env.errors import extra
 from polar_env.settings import Settings
 from polar_env.storage import fingerprint

@@ -15,8 +15,8 @@ import numpy as np
 from agents.experiments.options import ChannelOptions, use_threads
 from agents.experiments.specs import Spec
 from agents.experiments.sweep.sources import own_code
-from agents.learned.trainer import CURVE_FILE
-from agents.training import train
+from agents.train_by_name import train
+from agents.training.trainer import CURVE_FILE
 from polar_env import InputError, Scenario, evaluate
 from polar_env.closed_forms.bounds import Bounds
 from polar_env.errors import check_version, describe

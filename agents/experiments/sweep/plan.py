@@ -8,9 +8,9 @@ from agents.experiments.specs import Spec, parse_specs
 from agents.experiments.sweep.jobs import WEIGHTS, Job
 from agents.experiments.sweep.settings import Sweep
 from agents.experiments.sweep.sources import bundle, digest, own_code
-from agents.learned.checkpoint import locate, serves_every_scenario
 from agents.registry import AGENTS, options_of
-from agents.training import recipe_of
+from agents.train_by_name import recipe_of
+from agents.training.checkpoint import locate, serves_every_scenario
 from polar_env import InputError, Scenario
 from polar_env.evaluation.run import episode_count
 from polar_env.storage import fingerprint

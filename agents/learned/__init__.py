@@ -1,1 +1,0 @@
-"""Networks trained by gradient through the score, with their trainer and checkpoints."""

@@ -1,0 +1,1 @@
+"""Agents that plan over the slots of an episode."""

@@ -1,0 +1,1 @@
+"""The trainer of every learned agent: recipes, validation, checkpoints and resuming."""

@@ -1,0 +1,88 @@
+"""Learning without labels: Adam on the differentiable score, with fresh draws at every step."""
+
+import math
+from abc import abstractmethod
+
+import torch
+
+from agents.training.checkpoint import Checkpoint
+from agents.training.recipes import Recipe
+from agents.training.torch_state import (
+    group,
+    grouped,
+    load_moments,
+    load_weights,
+    moments_of,
+    usable_device,
+    weights_of,
+)
+from agents.training.trainer import Learner
+from polar_env import InputError, Scenario
+from polar_env.arrays import Array
+from polar_env.data.sampler import ChannelSampler, Pool, generator
+
+MAX_BATCH_BYTES = 2**30
+
+
+class GradientLearner(Learner):
+    """Subclasses give the network and what it maximises."""
+
+    betas = (0.9, 0.999)
+    max_gradient_norm: float | None = None
+
+    def __init__(
+        self, scenario: Scenario, recipe: Recipe, device: str, pool: Pool | None, start: Checkpoint | None
+    ) -> None:
+        self.most_draws = MAX_BATCH_BYTES // self.bytes_per_draw(scenario)
+        if recipe.batch_size > self.most_draws:
+            advice = (
+                f"batch_size must be at most {self.most_draws}" if self.most_draws else "even one draw is too large"
+            )
+            raise InputError(f"training is held to 2 GB of memory, so at this scenario's size {advice}")
+        self.scenario, self.recipe, self.pool, self.device = scenario, recipe, pool, usable_device(device)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(recipe.seed)
+            self.network = self.build(start).to(self.device)
+        if start:
+            load_weights(self.network, start.tensors)
+        self.optimiser = torch.optim.Adam(self.network.parameters(), betas=self.betas, fused=True)
+
+    @abstractmethod
+    def bytes_per_draw(self, scenario: Scenario) -> int:
+        """About what the backward pass holds for one draw."""
+
+    @abstractmethod
+    def build(self, start: Checkpoint | None) -> torch.nn.Module:
+        """Set `details`, and return a network with fresh weights."""
+
+    @abstractmethod
+    def objective(self, iteration: int) -> tuple[torch.Tensor, float]:
+        """What to maximise on this iteration's draws, and their mean reward."""
+
+    def batch(self, scenario: Scenario, *branch: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The channels and observations of one branch of the training stream."""
+        sampler = ChannelSampler(scenario, generator(self.recipe.seed, "training", *branch), self.pool)
+        draws = sampler.draw(self.recipe.batch_size)
+        return torch.from_numpy(draws.channels).to(self.device), torch.from_numpy(draws.observations).to(self.device)
+
+    def advance(self, iteration: int) -> tuple[float, int]:
+        self.optimiser.zero_grad()
+        objective, reward = self.objective(iteration)
+        if not objective.isfinite():
+            return math.nan, 0
+        (-objective).backward()
+        if self.max_gradient_norm is not None:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm)
+        self.optimiser.param_groups[0]["lr"] = self.recipe.rate_at(iteration)
+        self.optimiser.step()
+        return reward, self.recipe.batch_size
+
+    def weights(self) -> dict[str, Array]:
+        return weights_of(self.network)
+
+    def state(self) -> dict[str, Array]:
+        return grouped(network=weights_of(self.network), optimiser=moments_of(self.optimiser))
+
+    def restore(self, state: dict[str, Array]) -> None:
+        load_weights(self.network, group(state, "network"))
+        load_moments(self.optimiser, group(state, "optimiser"))

@@ -1,0 +1,1 @@
+"""Our network, which guides the search."""

@@ -1,0 +1,24 @@
+"""Every memory budget, in bytes. Batches, blocks and buffers are sized from these."""
+
+MIB = 2**20
+
+READ_AHEAD = MIB // 4
+"""The draws that an env makes before they are needed."""
+FILE_CHUNK = 4 * MIB
+"""The part of a file that is read or written at once."""
+WORKING = 8 * MIB
+"""The largest array of an agent that acts on a batch."""
+CHUNK = 16 * MIB
+"""The draws that are evaluated or validated together."""
+REPLAY_BUFFER = 32 * MIB
+"""The experience that off-policy RL keeps."""
+SIONNA_CHUNK = 64 * MIB
+"""The paths of the 3GPP draws that are made together."""
+ROLLOUT = 128 * MIB
+"""The experience that RL collects in one iteration."""
+VECTOR_ENV = 256 * MIB
+"""One step's observations in a vector env."""
+HELD_FILE = 512 * MIB
+"""A file that must be held whole to be written."""
+TRAINING_BATCH = 1024 * MIB
+"""The activations of one gradient step."""

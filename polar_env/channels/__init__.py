@@ -1,1 +1,0 @@
-"""Where channels come from: statistical models, users' files and 3GPP models."""

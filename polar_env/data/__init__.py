@@ -1,0 +1,1 @@
+"""Where draws come from: seeded streams, users' files and 3GPP models."""

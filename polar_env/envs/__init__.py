@@ -1,0 +1,1 @@
+"""The Gymnasium envs, their forms and their rendering."""

@@ -1,0 +1,1 @@
+"""The problem's definition: the scenario, its components and the score."""

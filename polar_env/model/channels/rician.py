@@ -1,0 +1,71 @@
+"""What the Rician models share: user positions, path loss, steering vectors and scattering."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from polar_env.arrays import Array
+
+if TYPE_CHECKING:
+    from polar_env.model.scenario import Scenario
+
+
+class Geometry(NamedTuple):
+    """Where the users are, and what follows from it."""
+
+    positions_m: Array
+    """[draws, K, 3]."""
+    direct: Array
+    """√μ·l·a_kn as real and imaginary parts, [2, draws, K, N]."""
+    scattered: Array
+    """√μ·s, [draws, K, 1]."""
+
+
+@lru_cache(maxsize=16)
+def antenna_phases(antennas_x: int, antennas_z: int) -> Array:
+    """π·(ix, iz) for antenna n = ix·Nz + iz, as [2, N]."""
+    return (np.pi * np.indices((antennas_x, antennas_z)).reshape(2, -1)).astype(np.float32)
+
+
+def place_users(scenario: Scenario, uniforms: Array) -> Geometry:
+    """Spread users over the box from uniforms [draws, K, 3]; Eq. 3 gives the steering vector."""
+    x, y, z = (
+        low + (high - low) * uniforms[..., axis].astype(np.float64) for axis, (low, high) in enumerate(scenario.box_m)
+    )
+    distance = np.maximum(np.sqrt(x * x + y * y + z * z), 1e-30)
+    rician = 10 ** (scenario.rician_db / 10)
+    scattered = np.maximum(distance, scenario.min_distance_m) ** (-scenario.path_loss_exponent / 2)
+    scattered *= scenario.wavelength_m / (4 * math.pi * math.sqrt(1 + rician))
+    along_x, along_z, scattered = np.array([x / distance, z / distance, scattered], np.float32)[..., None]
+    columns, rows = antenna_phases(scenario.antennas_x, scenario.antennas_z)
+    direct = polar(scattered * math.sqrt(rician), along_x * columns + along_z * rows)
+    return Geometry(np.stack([x, y, z], -1), direct, scattered)
+
+
+def polar(radius: Array, angle: Array) -> Array:
+    """radius·exp(j·angle), with the real and imaginary parts on a new first axis."""
+    parts = np.empty((2, *angle.shape), np.float32)
+    np.cos(angle, out=parts[0])
+    np.sin(angle, out=parts[1])
+    parts *= radius
+    return parts
+
+
+def gaussian(deviation: Array, uniforms: Array) -> Array:
+    """CN(0, deviation²) by Box and Muller's method, as parts [2, ..., n] from uniforms [..., 2n]."""
+    half = uniforms.shape[-1] // 2
+    radius = 1 - uniforms[..., :half]
+    np.log(radius, out=radius)
+    np.sqrt(np.negative(radius, out=radius), out=radius)
+    radius *= deviation
+    return polar(radius, uniforms[..., half:] * (2 * math.pi))
+
+
+def polarization_matrix(scenario: Scenario) -> Array:
+    """Λ of Eq. 5."""
+    cross = math.sqrt(scenario.inverse_xpd)
+    return (np.array([[1, cross], [cross, 1]]) / math.sqrt(1 + scenario.inverse_xpd)).astype(np.float32)
