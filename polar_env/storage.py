@@ -1,18 +1,132 @@
-"""Writing results without ever losing earlier ones."""
+"""Writing results without ever losing earlier ones: one writer at a time, and whole files or none."""
 
 import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from polar_env.errors import InputError, check_version
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Content: TypeAlias = bytes | Iterable[bytes] | Callable[[Path], object]
+"""A file's bytes, its pieces in order, or a function that writes it at the path given."""
+
+RECORD_FILE = "record.json"
+_LOCK = ".polar-swipt.lock"
+_RECORD_KINDS = {"sweep": "sweep", "agents": "evaluate", "machine": "benchmark"}
+"""The key that tells each kind of record that does not state its kind."""
+_HOLDERS: dict[Path, int] = {}
+"""The locks that this process holds, each with its thread."""
+
+
+@contextmanager
+def writing_folder(
+    folder: Path, kind: str, names: Iterable[str] = (), overwrite: bool = False, subfolders: Iterable[str] = ()
+) -> Iterator[None]:
+    """Be the only writer of `folder`, which is made if need be. Enter this before any work starts.
+
+    The system frees the lock of a writer that dies, and the next writer clears its partial files.
+
+    Args:
+        kind: the command whose results these are. Another command's `record.json` is never replaced.
+        names: the files that must not be there already, unless `overwrite`.
+        subfolders: where else this kind of writer leaves partial files.
+
+    >>> with tempfile.TemporaryDirectory() as name, writing_folder(Path(name), "evaluate", ["a.txt"]):
+    ...     write_files(Path(name), {"a.txt": b"done"})
+    """
+    with _locked(folder / _LOCK, folder):
+        found = _kind_in(folder)
+        if found not in (None, kind) and kind != "train":  # A training writes no record, so nothing collides.
+            raise InputError(f"{folder} holds the results of {found}, which {kind} would spoil; choose another --out")
+        refuse_existing([folder / name for name in names], overwrite)
+        for place in (folder, *(folder / name for name in subfolders)):
+            for partial in place.glob(".partial-*-*"):
+                # A file that is written on its own has its own lock, and its writer may be alive.
+                with suppress(InputError), _locked(_lock_of(place / _target_of(partial)), partial):
+                    partial.unlink(missing_ok=True)
+        yield
+
+
+@contextmanager
+def writing_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Be the only writer of one file. Yield where to write it; it lands if the block ends without an error.
+
+    >>> with tempfile.TemporaryDirectory() as name, writing_file(Path(name, "a.txt")) as partial:
+    ...     partial.write_text("done")
+    4
+    """
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file")
+    with _locked(_lock_of(path), path):
+        refuse_existing([path], overwrite)
+        for partial in path.parent.glob(".partial-*-*"):
+            if _target_of(partial) == path.name:
+                partial.unlink()
+        with replacing(path) as partial:
+            yield partial
+
+
+@contextmanager
+def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
+    """Hold a lock, which one thread may take again. Leave neither its file nor new, empty folders behind."""
+    from filelock import FileLock, Timeout
+
+    lock_file = lock_file.resolve()
+    if _HOLDERS.get(lock_file) == threading.get_ident():
+        yield
+        return
+    new_folders, lock = [folder for folder in lock_file.parents if not folder.exists()], FileLock(lock_file)
+    try:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another run is writing to {guarded}; wait for it to end, or choose another --out") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {guarded}: {error.strerror}") from None
+    _HOLDERS[lock_file] = threading.get_ident()
+    try:
+        yield
+    finally:
+        del _HOLDERS[lock_file]
+        with suppress(OSError):  # Windows removes it on release instead.
+            lock_file.unlink()
+        lock.release()
+        with suppress(OSError):
+            for folder in new_folders:
+                folder.rmdir()
+
+
+def _lock_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}{_LOCK}")
+
+
+def _target_of(partial: Path) -> str:
+    return partial.name.split("-", 2)[2]
+
+
+def _kind_in(folder: Path) -> str | None:
+    if not (folder / RECORD_FILE).is_file():
+        return None
+    try:
+        record = json.loads((folder / RECORD_FILE).read_text(encoding="utf-8-sig"))
+        return record.get("kind") or next((kind for key, kind in _RECORD_KINDS.items() if key in record), None)
+    except (ValueError, AttributeError):
+        return None
+
+
+def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
+    """Refuse to replace any of these files, unless `overwrite`."""
+    taken = [path for path in paths if path.exists()]
+    if taken and not overwrite:
+        raise InputError(f"{taken[0]} already exists; choose another --out, or pass --overwrite")
 
 
 def claim_folder(folder: Path, names: Iterable[str] = (), overwrite: bool = False) -> None:
@@ -22,9 +136,7 @@ def claim_folder(folder: Path, names: Iterable[str] = (), overwrite: bool = Fals
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot write to the folder {folder}: {error.strerror}") from None
-    taken = [name for name in names if (folder / name).exists()]
-    if taken and not overwrite:
-        raise InputError(f"{folder / taken[0]} already exists; choose another --out, or pass --overwrite")
+    refuse_existing([folder / name for name in names], overwrite)
 
 
 @contextmanager
@@ -40,11 +152,18 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+def write_files(folder: Path, contents: Mapping[str, Content]) -> None:
     """Write all the files in full before any replaces an earlier one; they then land in the order given."""
     with ExitStack() as stack:
-        for name, content in reversed(list(contents.items())):
-            stack.enter_context(replacing(folder / name)).write_bytes(content)
+        partials = {name: stack.enter_context(replacing(folder / name)) for name in reversed(list(contents))}
+        for name, content in contents.items():
+            if isinstance(content, bytes):
+                partials[name].write_bytes(content)
+            elif callable(content):
+                content(partials[name])
+            else:
+                with partials[name].open("wb") as file:
+                    file.writelines(content)
 
 
 def json_bytes(value: Any) -> bytes:
@@ -53,19 +172,24 @@ def json_bytes(value: Any) -> bytes:
 
 def read_record(folder: Path, newest: int) -> dict[str, Any]:
     """A folder's `record.json`, if its format version is known."""
-    record = json.loads((folder / "record.json").read_text(encoding="utf-8-sig"))
-    check_version(folder / "record.json", record["format_version"], newest)
+    record = json.loads((folder / RECORD_FILE).read_text(encoding="utf-8-sig"))
+    check_version(folder / RECORD_FILE, record["format_version"], newest)
     return record
 
 
-def csv_bytes(table: "pd.DataFrame") -> bytes:
+def csv_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
     """A table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def as_text(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
     text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude=["number", "bool"])}
-    return table.assign(**text).to_csv(index=False, lineterminator="\n").encode()
+    return table.assign(**text).to_csv(index=False, header=header, lineterminator="\n").encode()
+
+
+def csv_chunks(tables: Iterable["pd.DataFrame"]) -> Iterator[bytes]:
+    """The pieces of one CSV file, from tables with the same columns, so that the whole is never in memory."""
+    return (csv_bytes(table, header=not index) for index, table in enumerate(tables))
 
 
 def fingerprint(value: Any) -> str:

@@ -55,8 +55,8 @@ def test_weights_and_an_unfinished_run():
     assert reward == pytest.approx(7.726466, rel=1e-4)
     agents.train("dnn", SCENARIO, "run-v1", iterations=4, validate_every=2, validation_episodes=4)
     assert pd.read_csv("run-v1/curve.csv")["iteration"].tolist() == [2, 4]
-    safetensors.numpy.save_file({}, "newer.safetensors", {"polar-swipt": json.dumps({"format_version": 2})})
-    with pytest.raises(InputError, match=NEWER):
+    safetensors.numpy.save_file({}, "newer.safetensors", {"polar-swipt": json.dumps({"format_version": 3})})
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         agents.make("dnn", SCENARIO, checkpoint="newer.safetensors")
 
 

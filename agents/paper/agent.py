@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from agents.base import BatchedAgent
-from agents.paper.networks import WIDTH, Dnn, Gnn
+from agents.paper.networks import Dnn, Gnn
+from agents.paper.recipes import WIDTH, bytes_per_draw
 from agents.training.checkpoint import Checkpoint, TrainedOptions, load
 from agents.training.gradient import GradientLearner
 from agents.training.torch_state import load_weights, usable_device
@@ -38,7 +39,7 @@ class PaperLearner(GradientLearner):
     network_class: ClassVar[type[Gnn | Dnn]]
 
     def bytes_per_draw(self, scenario: Scenario) -> int:
-        return scenario.num_users * (256 * scenario.num_antennas + 24 * WIDTH * scenario.num_users + 256 * WIDTH)
+        return bytes_per_draw(scenario)
 
     def build(self, start: Checkpoint | None) -> torch.nn.Module:
         if start:
@@ -81,6 +82,7 @@ class PaperAgent(BatchedAgent):
             self.network = self.learner.network_class(scenario).to(usable_device(options.device))
         load_weights(self.network, checkpoint.tensors)
         self.input_scaling = checkpoint.details["input_scaling"]
+        self.checkpoint_notes, self.trained_on = checkpoint.notes(scenario), checkpoint.trained_on
 
     def bytes_per_draw(self) -> int:
         return max(super().bytes_per_draw(), 4 * WIDTH * self.scenario.num_users**2)

@@ -3,11 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from polar_env import InputError, Scenario
-
-WIDTH = 128
-LAYERS = 3
-MAX_DNN_LINKS = 2**14
+from agents.paper.recipes import LAYERS, WIDTH, require_dnn_fits
+from polar_env import Scenario
 
 
 def two_layers(inputs: int, outputs: int = WIDTH) -> nn.Sequential:
@@ -100,8 +97,7 @@ class Dnn(nn.Module):
         super().__init__()
         users, antennas = scenario.num_users, scenario.num_antennas
         inputs = users * (8 * antennas + 1)
-        if users * antennas > MAX_DNN_LINKS:
-            raise InputError(f"dnn takes users × antennas up to {MAX_DNN_LINKS}, got {users * antennas}")
+        require_dnn_fits(scenario)
         self.blocks = [users * antennas, users * antennas, 2 * antennas + 3 * users]
         hidden = [part for size in (inputs, WIDTH, WIDTH) for part in (nn.Linear(size, WIDTH), nn.ReLU())]
         self.layers = nn.Sequential(*hidden, nn.Linear(WIDTH, sum(self.blocks)))

@@ -1,84 +1,19 @@
-"""Checkpoints: safetensors with JSON metadata, so loading one runs no code."""
+"""Finding and loading the weights that a `checkpoint=` option means."""
 
-import hashlib
-import json
 import os
-import shlex
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from agents.base import Options
+from agents.training.hints import train_command
+from agents.training.weights_file import WEIGHTS_FILE, Checkpoint
 from polar_env import PRESETS, InputError, Scenario
-from polar_env.arrays import Array
-from polar_env.errors import check_version, describe, unknown
+from polar_env.errors import choose, unknown
 
-FORMAT_VERSION = 1
-WEIGHTS_FILE = "weights.safetensors"
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
-_KEY = "polar-swipt"
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """Tensors, and everything needed to use them or to make them again."""
-
-    agent: str
-    scenario: Scenario
-    recipe: dict[str, Any]
-    details: dict[str, Any]
-    """The input scaling, and how far training had come."""
-    tensors: dict[str, Array]
-
-    def to_bytes(self) -> bytes:
-        tensors = {name: np.asarray(tensor, order="C") for name, tensor in self.tensors.items()}
-        record = {
-            "format_version": FORMAT_VERSION,
-            "agent": self.agent,
-            "scenario": self.scenario.model_dump(),
-            "recipe": self.recipe,
-            "details": self.details,
-            "sha256": _digest(tensors),
-        }
-        return safetensors.numpy.save(tensors, {_KEY: json.dumps(record)})
-
-    @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                record = json.loads((file.metadata() or {})[_KEY])
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            check_version(path, record["format_version"], FORMAT_VERSION)
-            if record["sha256"] != _digest(tensors):
-                raise InputError(f"the checkpoint {path} is damaged: its tensors do not match its checksum")
-            scenario = Scenario(**record["scenario"])
-            return cls(record["agent"], scenario, record["recipe"], record["details"], tensors)
-        except (safetensors.SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
-            raise InputError(f"{path} is damaged or is not a polar-swipt checkpoint ({describe(error)})") from None
-
-    def fingerprint(self) -> str:
-        return _digest(self.tensors)
-
-    def require(self, scenario: Scenario, *fields: str) -> None:
-        """Refuse a scenario that differs in fields to which the weights are tied."""
-        for field in fields:
-            trained, wanted = getattr(self.scenario, field), getattr(scenario, field)
-            if trained != wanted:
-                raise InputError(
-                    f"the {self.agent} checkpoint is for {field}={trained}, but the scenario has {wanted}; "
-                    f"train new weights with: {train_command(self.agent, scenario)}"
-                )
-
-
-def _digest(tensors: dict[str, Array]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(f"{name}{tensors[name].shape}".encode() + tensors[name].tobytes())
-    return digest.hexdigest()
+SHIPPED = "preset:"
+"""Before a preset's name, this means the shipped weights whatever the current folder holds."""
 
 
 class TrainedOptions(Options):
@@ -88,16 +23,8 @@ class TrainedOptions(Options):
     """A weights file, a training run's folder, or the preset whose shipped weights to take."""
 
 
-def train_command(agent: str, scenario: Scenario) -> str:
-    """The command that trains `agent` for exactly this scenario."""
-    preset, overrides = scenario.nearest_preset()
-    words = ["polar-swipt", "train", "--agent", agent, "--scenario", preset]
-    for field, value in overrides.items():
-        words += [f"--{field.replace('_', '-')}", *map(str, value if isinstance(value, tuple) else [value])]
-    return shlex.join(words)
-
-
 def serves_every_scenario(agent: str) -> bool:
+    """Whether one set of shipped weights serves every scenario, so that a sweep need not train the agent."""
     return (PRETRAINED / f"{agent}.safetensors").exists()
 
 
@@ -107,31 +34,61 @@ def shipped(agent: str, scenario: Scenario) -> Path | None:
     return path if path.exists() else None
 
 
+def checkpoint_under(checkpoint: str | os.PathLike[str], folder: Path) -> str:
+    """A `checkpoint=` option that was written in `folder`, as text with only one meaning.
+
+    >>> checkpoint_under("indoor", Path("nowhere")), checkpoint_under("./indoor", Path())
+    ('preset:indoor', './indoor')
+    """
+    text = os.fspath(checkpoint)
+    if not text:
+        raise InputError("checkpoint= is empty; give a weights file, a run's folder or a preset's name")
+    if isinstance(checkpoint, str) and text.lower().startswith(SHIPPED):
+        choose("preset", text[len(SHIPPED) :], PRESETS)
+        return text.lower()
+    path = folder / Path(text).expanduser()
+    if isinstance(checkpoint, str) and text.lower() in PRESETS:
+        if path.is_file() or any(path.glob("*.safetensors")):
+            raise InputError(
+                f"the checkpoint {text!r} is ambiguous: it names both a preset and your {path}. "
+                f"Write ./{text} for yours, or {SHIPPED}{text} for the shipped weights"
+            )
+        return SHIPPED + text.lower()
+    return f"./{path}" if str(path).lower() in PRESETS or str(path).lower().startswith(SHIPPED) else str(path)
+
+
 def locate(agent: str, scenario: Scenario, checkpoint: str | os.PathLike[str] | None) -> Path:
-    """The file that a `checkpoint=` option means."""
-    if isinstance(checkpoint, str) and checkpoint.lower() in PRESETS:
-        scenario, checkpoint = Scenario.load(checkpoint), None
-    if checkpoint is None:
-        if path := shipped(agent, scenario):
+    """The file that a `checkpoint=` option means. A `Path` is never a preset's name."""
+    meant = None if checkpoint is None else checkpoint_under(checkpoint, Path())
+    if meant is None or meant.startswith(SHIPPED):
+        made_for = scenario if meant is None else Scenario.load(meant.removeprefix(SHIPPED))
+        if path := shipped(agent, made_for):
             return path
         raise InputError(
-            f"no {agent} weights are shipped for the scenario ({scenario}); "
+            f"no {agent} weights are shipped for the scenario ({made_for}); "
             f"make them with: {train_command(agent, scenario)}"
         )
-    path = Path(checkpoint)
-    path = path / WEIGHTS_FILE if path.is_dir() else path
+    path = Path(meant) / WEIGHTS_FILE if Path(meant).is_dir() else Path(meant)
     if not path.is_file():
-        hint = "" if path.suffix else f"; {unknown('preset', str(checkpoint), PRESETS)}"
-        raise InputError(f"there is no checkpoint at {path}{hint}")
+        is_name = len(path.parts) == 1 and not path.suffix and meant == checkpoint and not meant.startswith(".")
+        raise InputError(f"there is no checkpoint at {path}" + is_name * f"; {unknown('preset', meant, PRESETS)}")
     return path
 
 
 def load(agent: str, scenario: Scenario, checkpoint: str | os.PathLike[str] | None) -> Checkpoint:
-    """Find, read and check the weights for an agent."""
+    """Find, read and check the weights for an agent.
+
+    >>> load("dnn", Scenario.load("dense"), "preset:indoor").notes(Scenario.load("dense"))
+    ['trained on another scenario (indoor)']
+    """
     path = locate(agent, scenario, checkpoint)
     found = Checkpoint.read(path)
     if found.agent != agent:
         raise InputError(f"{path} holds {found.agent} weights, not {agent} weights")
-    if not all(np.isfinite(tensor).all() for tensor in found.tensors.values()):
+    if "curve" in found.details:
+        raise InputError(f"{path} is the state of an unfinished run; its weights are in {path.with_name(WEIGHTS_FILE)}")
+    # A user's network may hold infinities on purpose, as in an attention mask.
+    is_bad = np.isnan if "network_options" in found.recipe else lambda tensor: ~np.isfinite(tensor)
+    if any(is_bad(tensor).any() for tensor in found.tensors.values()):
         raise InputError(f"the checkpoint {path} is damaged: it holds numbers that are not finite")
     return found

@@ -5,7 +5,7 @@ from abc import abstractmethod
 
 import torch
 
-from agents.training.checkpoint import Checkpoint
+from agents.training.learner import Learner
 from agents.training.recipes import Recipe
 from agents.training.torch_state import (
     group,
@@ -13,15 +13,14 @@ from agents.training.torch_state import (
     load_moments,
     load_weights,
     moments_of,
+    seeded,
     usable_device,
     weights_of,
 )
-from agents.training.trainer import Learner
-from polar_env import InputError, Scenario
+from agents.training.weights_file import Checkpoint
+from polar_env import Scenario
 from polar_env.arrays import Array
 from polar_env.data.sampler import ChannelSampler, Pool, generator
-
-MAX_BATCH_BYTES = 2**30
 
 
 class GradientLearner(Learner):
@@ -33,19 +32,15 @@ class GradientLearner(Learner):
     def __init__(
         self, scenario: Scenario, recipe: Recipe, device: str, pool: Pool | None, start: Checkpoint | None
     ) -> None:
-        self.most_draws = MAX_BATCH_BYTES // self.bytes_per_draw(scenario)
-        if recipe.batch_size > self.most_draws:
-            advice = (
-                f"batch_size must be at most {self.most_draws}" if self.most_draws else "even one draw is too large"
-            )
-            raise InputError(f"training is held to 2 GB of memory, so at this scenario's size {advice}")
         self.scenario, self.recipe, self.pool, self.device = scenario, recipe, pool, usable_device(device)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(recipe.seed)
+        with seeded(recipe.seed, self.device):
             self.network = self.build(start).to(self.device)
-        if start:
-            load_weights(self.network, start.tensors)
-        self.optimiser = torch.optim.Adam(self.network.parameters(), betas=self.betas, fused=True)
+            if start:
+                self.begin_from(start)
+            self.most_draws = recipe.require_batch_fits(self.bytes_per_draw(scenario))
+        parameters = list(self.network.parameters())
+        fused = all(parameter.is_floating_point() for parameter in parameters)  # It takes no complex numbers.
+        self.optimiser = torch.optim.Adam(parameters, betas=self.betas, fused=fused)
 
     @abstractmethod
     def bytes_per_draw(self, scenario: Scenario) -> int:
@@ -59,6 +54,10 @@ class GradientLearner(Learner):
     def objective(self, iteration: int) -> tuple[torch.Tensor, float]:
         """What to maximise on this iteration's draws, and their mean reward."""
 
+    def begin_from(self, start: Checkpoint) -> None:
+        """Take the weights that are to be fine-tuned."""
+        load_weights(self.network, start.tensors)
+
     def batch(self, scenario: Scenario, *branch: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The channels and observations of one branch of the training stream."""
         sampler = ChannelSampler(scenario, generator(self.recipe.seed, "training", *branch), self.pool)
@@ -66,16 +65,20 @@ class GradientLearner(Learner):
         return torch.from_numpy(draws.channels).to(self.device), torch.from_numpy(draws.observations).to(self.device)
 
     def advance(self, iteration: int) -> tuple[float, int]:
-        self.optimiser.zero_grad()
         objective, reward = self.objective(iteration)
+        return (reward, self.recipe.batch_size) if self.ascend(objective, iteration) else (math.nan, 0)
+
+    def ascend(self, objective: torch.Tensor, iteration: int) -> bool:
+        """Take one step up the objective, unless it is not finite."""
         if not objective.isfinite():
-            return math.nan, 0
+            return False
+        self.optimiser.zero_grad()
         (-objective).backward()
         if self.max_gradient_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm)
         self.optimiser.param_groups[0]["lr"] = self.recipe.rate_at(iteration)
         self.optimiser.step()
-        return reward, self.recipe.batch_size
+        return True
 
     def weights(self) -> dict[str, Array]:
         return weights_of(self.network)

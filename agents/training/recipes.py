@@ -1,9 +1,10 @@
 """The settings of each kind of training. They import no torch, so the command line can list them at once."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from polar_env import InputError, Scenario, budgets
 from polar_env.settings import Lowercase, Seed, Settings
 
 Count = Annotated[int, Field(ge=1)]
@@ -11,7 +12,11 @@ Rate = Annotated[float, Field(gt=0)]
 
 
 class Recipe(Settings):
-    """`gnn` and `dnn`: the defaults are Table I's."""
+    """What every training is told; the defaults are Table I's. A learner's own settings go in a subclass.
+
+    >>> Recipe(iterations=4, decay=True).rate_at(3)
+    0.0005
+    """
 
     iterations: Count = 2000
     """Gradient steps; for RL, rounds of collecting episodes and learning from them."""
@@ -28,8 +33,36 @@ class Recipe(Settings):
     validation_episodes: Count = 256
     """Draws in a validation."""
 
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        """The defaults that depend on the scenario."""
+        return {}
+
+    def check(self, scenario: Scenario) -> None:
+        """Refuse what cannot fit in memory, or would have no effect, on this scenario."""
+
+    def require_batch_fits(self, bytes_per_draw: int) -> int:
+        """Refuse a batch whose backward pass would not fit in memory. Return the largest that would."""
+        most = budgets.TRAINING_BATCH // bytes_per_draw
+        if self.batch_size > most:
+            advice = f"batch_size must be at most {most}" if most else "even one draw is too large"
+            raise InputError(f"training is held to 2 GB of memory, so at this scenario's size {advice}")
+        return most
+
     def rate_at(self, iteration: int) -> float:
+        """The learning rate of an iteration, counting from 1."""
         return self.learning_rate * (1 - (iteration - 1) / self.iterations if self.decay else 1)
+
+
+class NetworkRecipe(Recipe):
+    """A network from observations to actions: `gnn`, `dnn` or a user's."""
+
+    horizon: Count | None = None
+    """Networks on a sequential scenario: the slots that a gradient step looks back through."""
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        return {}
 
 
 class UnrolledRecipe(Recipe):

@@ -1,5 +1,10 @@
 """Moving networks and optimisers between torch and plain named arrays."""
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
 import torch
 
 from polar_env import InputError
@@ -8,6 +13,7 @@ from polar_env.errors import describe
 
 
 def usable_device(name: str) -> torch.device:
+    """The torch device of this name, if it is there and has double precision."""
     try:
         return torch.zeros(1, dtype=torch.float64, device=name).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
@@ -15,14 +21,40 @@ def usable_device(name: str) -> torch.device:
 
 
 def on_device(array: Array, device: str) -> torch.Tensor:
+    """A copy of the array on the named device."""
     return torch.tensor(array, device=usable_device(device))
 
 
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators that a network may draw from, as dropout does, and put them back afterwards."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)
+            random.setstate(python_state)
+
+
+def _as_array(name: str, tensor: object) -> Array:
+    if not isinstance(tensor, torch.Tensor):
+        raise InputError(f"the network's state {name!r} is not a tensor, so it cannot be saved; keep it in a buffer")
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True).copy()
+
+
 def weights_of(module: torch.nn.Module) -> dict[str, Array]:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+    """Copies of the parameters and buffers."""
+    return {name: _as_array(name, tensor) for name, tensor in module.state_dict().items()}
 
 
 def load_weights(module: torch.nn.Module, tensors: dict[str, Array]) -> None:
+    """Give a module what `weights_of` took from its like."""
     try:
         module.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
     except RuntimeError as error:
@@ -30,11 +62,13 @@ def load_weights(module: torch.nn.Module, tensors: dict[str, Array]) -> None:
 
 
 def moments_of(optimiser: torch.optim.Optimizer) -> dict[str, Array]:
+    """The optimiser's state for each parameter."""
     state = optimiser.state_dict()["state"]
-    return {f"{index}.{name}": value.cpu().numpy() for index in state for name, value in state[index].items()}
+    return {f"{index}.{name}": _as_array(name, value) for index in state for name, value in state[index].items()}
 
 
 def load_moments(optimiser: torch.optim.Optimizer, tensors: dict[str, Array]) -> None:
+    """Give an optimiser what `moments_of` took from its like."""
     state: dict[int, dict[str, torch.Tensor]] = {}
     for key, array in tensors.items():
         index, name = key.split(".")

@@ -99,6 +99,11 @@ class ChannelFile:
                 draws = draws.astype(np.complex128) * 10 ** (self.gain_db / 20)
             return np.array(draws, np.complex64, order="C").reshape(-1, *self.scenario.channel_shape)
 
+    def require_fits(self, scenario: Scenario) -> None:
+        """Refuse a scenario of other sizes than the one that the file was opened for."""
+        if scenario.channel_shape != self.scenario.channel_shape:
+            raise InputError(f"{self.path} was opened for another size of scenario; open it again for this one")
+
     def hold_out(self) -> tuple[Self, Self]:
         """The draws to train on, and the last tenth to validate on."""
         if len(self) < 2:
@@ -114,6 +119,11 @@ class ChannelFile:
         for _, chunk in self._chunks():
             digest.update(chunk)
         return digest.hexdigest()
+
+    def chunks(self, count: int | None = None) -> Iterator[Array]:
+        """The first `count` draws, or all, in pieces of bounded memory."""
+        count = len(self) if count is None else count
+        return (chunk[: count - start] for start, chunk in self._chunks() if start < count)
 
     def _chunks(self) -> Iterator[tuple[int, Array]]:
         size = draws_within(self.scenario, 2**22, len(self))

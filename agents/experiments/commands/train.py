@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
+from agents.registry import recipe_classes
 from agents.train_by_name import recipe_of, train
-from agents.training.recipes import Recipe, RlRecipe, UnrolledRecipe
 from agents.training.trainer import Row
 from polar_env.errors import extra
 from polar_env.settings import Settings
@@ -15,7 +15,7 @@ from polar_env.storage import fingerprint
 
 class Options(ChannelOptions):
     groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {
-        "recipe": (Recipe, UnrolledRecipe, RlRecipe),
+        "recipe": recipe_classes(),
         **ChannelOptions.groups,
     }
 
@@ -42,7 +42,7 @@ class Options(ChannelOptions):
 def run(options: Options) -> int:
     use_threads(options.threads)
     scenario, name = options.load_scenario(), options.agent.lower()
-    iterations = recipe_of(name, **options.recipe).iterations
+    iterations = recipe_of(name, scenario, **options.recipe).iterations
     out = options.out or Path("results", f"{name}-{scenario.preset or fingerprint(scenario.model_dump())[:8]}")
     with ExitStack() as stack:
         bar, writer = stack.enter_context(progress_bar()), None
