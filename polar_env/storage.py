@@ -177,13 +177,14 @@ def read_record(folder: Path, newest: int) -> dict[str, Any]:
     return record
 
 
+def csv_text(value: Any) -> Any:
+    """A CSV cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
 def csv_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
-    """A table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def as_text(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-    text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude=["number", "bool"])}
+    """A table as CSV, whose text stays text."""
+    text = {name: table[name].map(csv_text) for name in table.select_dtypes(exclude=["number", "bool"])}
     return table.assign(**text).to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
