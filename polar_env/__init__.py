@@ -7,6 +7,7 @@ from polar_env.data.sampler import sample_channels
 from polar_env.envs.wrappers import Compact, CompactVector
 from polar_env.errors import InputError
 from polar_env.evaluation import Agent, Results, evaluate
+from polar_env.model.channels import register_channel
 from polar_env.model.encoding import (
     Design,
     action_from_design,
@@ -14,7 +15,11 @@ from polar_env.model.encoding import (
     design_from_action,
     observation_from_channels,
 )
-from polar_env.model.scenario import PRESETS, Scenario
+from polar_env.model.harvesters import register_harvester
+from polar_env.model.objectives import register_objective
+from polar_env.model.plugins import load_plugin
+from polar_env.model.presets import PRESETS
+from polar_env.model.scenario import Scenario
 from polar_env.model.score import Score, score, score_design
 
 __all__ = [
@@ -33,7 +38,11 @@ __all__ = [
     "channels_from_observation",
     "design_from_action",
     "evaluate",
+    "load_plugin",
     "observation_from_channels",
+    "register_channel",
+    "register_harvester",
+    "register_objective",
     "sample_channels",
     "score",
     "score_design",

@@ -1,26 +1,38 @@
-"""The few operations whose fast spelling differs between NumPy and torch.
+"""The array types, and the few operations whose fast spelling differs between NumPy and torch.
 
-Everything else goes through `namespace`, so each formula is written once. Torch is imported only when a
-tensor arrives.
+Everything else goes through `namespace`, so each formula is written once. The types are NumPy's, so that mypy
+checks the formulas, real against complex included; a torch tensor may stand in wherever a docstring says so.
+Torch is imported only when a tensor arrives. In a shape, K counts users, N antennas, and ... is any batch.
 """
 
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from array_api_compat import array_namespace
 
-Array: TypeAlias = Any
-"""A NumPy array or a torch tensor."""
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+"""An array of any kind of number."""
+Real: TypeAlias = np.ndarray[Any, np.dtype[np.floating[Any]]]
+Complex: TypeAlias = np.ndarray[Any, np.dtype[np.complexfloating[Any, Any]]]
+Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
+Indices: TypeAlias = np.ndarray[Any, np.dtype[np.integer[Any]]]
+
+Channels: TypeAlias = Annotated[Complex, "... K N 2 2"]
+"""G: user, antenna, base-station port, user port."""
+Rows: TypeAlias = Annotated[Complex, "... K N"]
+"""One effective channel for each user."""
+Beams: TypeAlias = Annotated[Complex, "... K N"]
+Phases: TypeAlias = Annotated[Real, "... N+K 2"]
+PerUser: TypeAlias = Annotated[Real, "... K"]
+PerDraw: TypeAlias = Annotated[Real, "..."]
+Observations: TypeAlias = Annotated[Real, "... observation_size"]
+Actions: TypeAlias = Annotated[Real, "... action_size"]
 
 TINY = 1e-150
 """Keeps a float64 denominator off zero, and still has a square."""
 
 _NUMPY = (np.ndarray, np.generic)
-
-# Freeing one large, untouched block teaches glibc's allocator to keep blocks up to that size. Otherwise it
-# returns each batch's temporaries to the system and pays page faults for them at the next step.
-np.empty(30 << 20, np.uint8)
 
 
 def namespace(x: Array) -> Any:
@@ -33,6 +45,11 @@ def like(values: Any, x: Array) -> Array:
     return np.asarray(values, x.dtype) if isinstance(x, _NUMPY) else x.new_tensor(values)
 
 
+def beside(values: float | Array, x: Array) -> Any:
+    """A number or a NumPy array, in a form that can enter arithmetic with `x`."""
+    return values if isinstance(x, _NUMPY) or isinstance(values, float) else x.new_tensor(values)
+
+
 def constant(x: Array) -> Array:
     """`x`, with no gradient flowing through it."""
     return x if isinstance(x, _NUMPY) else x.detach()
@@ -42,24 +59,24 @@ def cast(x: Array, dtype: Any) -> Array:
     return x.astype(dtype, copy=False) if isinstance(x, _NUMPY) else x.to(dtype)
 
 
-def at_least(x: Array, low: Array) -> Array:
+def at_least(x: Array, low: float | Array) -> Array:
     return np.maximum(x, low) if isinstance(x, _NUMPY) else x.clamp(min=low)
 
 
-def at_most(x: Array, high: Array) -> Array:
+def at_most(x: Array, high: float | Array) -> Array:
     return np.minimum(x, high) if isinstance(x, _NUMPY) else x.clamp(max=high)
 
 
-def clip(x: Array, low: Array, high: Array) -> Array:
+def clip(x: Array, low: float | Array, high: float | Array) -> Array:
     return at_most(at_least(x, low), high)
 
 
-def squared(z: Array) -> Array:
+def squared(z: Complex) -> Real:
     """|z|², with a finite gradient at zero."""
     return (z * z.conj()).real
 
 
-def complex_from(real: Array, imaginary: Array) -> Array:
+def complex_from(real: Real, imaginary: Real) -> Complex:
     if not isinstance(real, np.ndarray):
         return namespace(real).complex(real, imaginary)
     z = np.empty(real.shape, "F" if real.itemsize == 4 else "D")
@@ -67,7 +84,7 @@ def complex_from(real: Array, imaginary: Array) -> Array:
     return z
 
 
-def rotor(angle: Array) -> Array:
+def rotor(angle: Real) -> Complex:
     """exp(j·angle); the cosine and sine are vectorised where the complex exponential is not."""
     xp = namespace(angle)
     return complex_from(xp.cos(angle), xp.sin(angle))
@@ -85,6 +102,20 @@ def total(x: Array) -> Array:
     if x.ndim > 2:
         return total(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
     return x.dot(_ones(x.shape[-1], x.dtype))
+
+
+def any_of(mask: Mask) -> bool:
+    """Whether any entry is true. NumPy's own `any` is slow to start."""
+    if mask.ndim == 0:
+        return bool(mask)
+    return bool(np.count_nonzero(mask) if isinstance(mask, np.ndarray) else mask.any())
+
+
+def all_in_row(mask: Mask) -> Mask:
+    """Whether all entries along the last axis are true."""
+    if isinstance(mask, np.ndarray) and mask.ndim == 1:
+        return np.bool_(np.count_nonzero(mask) == len(mask))  # type: ignore[return-value]
+    return mask.all(-1)  # type: ignore[return-value]
 
 
 def stacked(*arrays: Array) -> Array:

@@ -61,7 +61,7 @@ class Settings(BaseModel):
 
     def differences(self, other: Self) -> dict[str, Any]:
         """The fields whose values here are not those of `other`."""
-        return {name: value for name, value in self if value != getattr(other, name)}
+        return {name: value for name, value in self if value != getattr(other, name, ...)}
 
 
 @contextmanager

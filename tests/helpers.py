@@ -50,6 +50,8 @@ def literal_score(s, channels, action):
                 "circular": (np.array([1, 1j]) / math.sqrt(2), [1, 1j]),
                 "slant": (np.array([1, 1]) / math.sqrt(2), [1, 1]),
             }[s.polarization]
+            if s.user_gain_db is not None:
+                q = np.array(q) / np.linalg.norm(q) * 10 ** (s.user_gain_db / 20)
             h.append(np.conj(e) @ channels[k, n].astype(complex) @ np.array(q))
         power = [abs(np.vdot(h, beam)) ** 2 for beam in beams]
         xi, split = s.csi_uncertainty * power[k], (zeta[k] + 1) / 2
@@ -77,8 +79,7 @@ def random_scenario(seed, extreme=False):
     def one_of(*choices):
         return choices[rng.integers(len(choices))]
 
-    return Scenario.load(
-        one_of("paper", "indoor"),
+    return Scenario.load(one_of("paper", "indoor")).varied(
         num_users=one_of(1, 2, 3, 5),
         antennas_x=one_of(1, 2, 3),
         antennas_z=one_of(1, 2),

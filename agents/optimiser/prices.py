@@ -5,8 +5,7 @@ from typing import NamedTuple
 from polar_env import Scenario
 from polar_env.arrays import TINY, Array, at_least, at_most, clip, constant, total
 from polar_env.closed_forms.split import best_split, needed_input_w, rate_slopes
-from polar_env.model.harvesters import harvester_of
-from polar_env.model.harvesters.linear import Linear
+from polar_env.model.components import components_of
 from polar_env.model.score import penalized, rates_and_harvest, shortfalls
 
 
@@ -52,8 +51,8 @@ def worths(scenario: Scenario, reception: Reception, sharpness: float = 1.0) -> 
     signal_w, background_w, splits, _, rate_gaps, harvest_gaps, _ = reception
     by_signal, by_background, by_split = rate_slopes(scenario, signal_w, background_w, splits)
     received_w, harvested, heaviest = signal_w + background_w, 1.0 - splits, 1.0 + scenario.rate_penalty
-    by_input, price, harvester = by_split / received_w + TINY, input_price(scenario), harvester_of(scenario)
-    if not isinstance(harvester, Linear):  # The curve's own slope, by a short difference.
+    by_input, price, harvester = by_split / received_w + TINY, input_price(scenario), components_of(scenario).harvester
+    if not harvester.is_linear:  # The curve's own slope, by a short difference.
         input_w, step_w = constant(harvested * received_w), 1e-6 * constant(received_w)
         slope = (harvester.output_w(input_w + step_w) - harvester.output_w(input_w)) / step_w
         price = slope * (scenario.harvest_penalty / scenario.harvest_threshold_w)

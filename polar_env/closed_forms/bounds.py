@@ -6,8 +6,7 @@ import numpy as np
 
 from polar_env.arrays import TINY, Array, squared, total
 from polar_env.closed_forms.split import best_split, user_rewards
-from polar_env.model.harvesters import harvester_of
-from polar_env.model.harvesters.linear import Linear
+from polar_env.model.components import components_of
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import (
     BITS_PER_NAT,
@@ -44,7 +43,7 @@ def bounds(scenario: Scenario, channels: Array) -> Bounds:
     """The bounds for NumPy channels [..., K, N, 2, 2]."""
     alone_w = gain_bound(scenario, channels).astype(np.float64) * (scenario.max_power_w * ROUNDING)
     noise_w = np.full_like(alone_w, scenario.noise_w)
-    harvester = harvester_of(scenario)
+    harvester = components_of(scenario).harvester
 
     # No user does better than with the whole transmitter, and no interference.
     most_rate, _ = rates_and_harvest(scenario, alone_w, noise_w, 1.0)
@@ -52,7 +51,7 @@ def bounds(scenario: Scenario, channels: Array) -> Bounds:
     unavoidable = total(penalized(scenario, 0.0, *shortfalls(scenario, most_rate, most_harvest_w)))
     sum_rate = np.minimum(_water_filled(scenario, alone_w), total(most_rate))
     upper_bound = sum_rate + unavoidable
-    if isinstance(harvester, Linear):  # Only then is the best split exact.
+    if harvester.is_linear:  # Only then is the best split exact.
         alone = user_rewards(scenario, alone_w, noise_w, best_split(scenario, alone_w, noise_w))
         upper_bound = np.minimum(upper_bound, total(alone))
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from polar_env.arrays import TINY, Array, at_least, at_most, clip, constant, like, namespace
-from polar_env.model.harvesters import harvester_of
-from polar_env.model.harvesters.linear import Linear
+from polar_env.model.components import components_of
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import (
     BITS_PER_NAT,
@@ -22,7 +21,7 @@ _BELOW_ONE = 1 - 2**-52
 
 def needed_input_w(scenario: Scenario) -> float:
     """The radio power that the harvester must be given to reach its threshold; huge if nothing does."""
-    return min(harvester_of(scenario).input_w(scenario.harvest_threshold_w), 1e40)
+    return min(components_of(scenario).harvester.input_w(scenario.harvest_threshold_w), 1e40)
 
 
 def user_rewards(scenario: Scenario, signal_w: Array, background_w: Array, splits: Array) -> Array:
@@ -44,7 +43,7 @@ def best_split(scenario: Scenario, signal_w: Array, background_w: Array) -> Arra
     supply = (signal_w + background_w) / needed
     just_harvests = at_least(_BELOW_ONE - 1.0 / supply, 0.0)
     just_decodes = sinr * noise / at_least(useful - sinr * clutter, sinr * noise + TINY)
-    if not isinstance(harvester_of(scenario), Linear):
+    if not components_of(scenario).harvester.is_linear:
         return _searched_split(scenario, signal_w, background_w, just_harvests, just_decodes)
     # The reward is flat in ζ at a root, so no gradient needs to pass through one.
     useful, clutter = constant(useful), constant(clutter)

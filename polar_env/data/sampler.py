@@ -5,14 +5,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polar_env.arrays import Array, complex_from, rows_within, squared
+from polar_env.arrays import Channels, Indices, Observations, Real, complex_from, rows_within, squared
+from polar_env.budgets import CHUNK
 from polar_env.errors import InputError, choose
-from polar_env.model.channels import CHANNEL_MODELS
-from polar_env.model.channels.rician import gaussian, place_users
+from polar_env.model.channels.rician import gaussian
+from polar_env.model.components import components_of
 from polar_env.model.encoding import observation_from_channels, observation_size
-from polar_env.model.scenario import Scenario
+from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
-CHUNK_BYTES = 2**24
+CHUNK_BYTES = CHUNK
 STREAMS = {"training": 1, "validation": 2, "evaluation": 3, "agent": 4, "export": 5}
 """Each use of randomness has its own branch of a seed. The envs take the seed's root, as Gymnasium does."""
 
@@ -28,11 +29,11 @@ def generator(seed: int | None, stream: str, *branch: int) -> np.random.Generato
 class Draws(NamedTuple):
     """A batch of episodes."""
 
-    channels: Array
+    channels: Channels
     """The true G, complex64 [draws, K, N, 2, 2]."""
-    observations: Array
+    observations: Observations
     """What agents see, float32 [draws, size]."""
-    positions_m: Array | None
+    positions_m: Real | None
     """[draws, K, 3], where the channels come from a model."""
 
 
@@ -41,8 +42,20 @@ class Pool(Protocol):
 
     def __len__(self) -> int: ...
 
-    def read(self, indices: Array) -> Array:
+    def read(self, indices: Indices) -> Channels:
         """Those draws, as complex64 [len(indices), K, N, 2, 2]."""
+
+
+def estimated(scenario: Scenario, channels: Channels, uniforms: Real) -> Channels:
+    """Ĝ = G + E for channels [n, K, N, 2, 2], from float32 uniform numbers [n, K, 8N].
+
+    The entries of E are independent complex Gaussians, with `estimation_nmse_db` times the user's mean |G|² as power.
+    """
+    if scenario.estimation_nmse_db is None:
+        return channels
+    mean_gain = squared(channels.reshape(*channels.shape[:2], -1)).mean(-1, keepdims=True)
+    deviation = np.sqrt(10 ** (scenario.estimation_nmse_db / 10) * mean_gain)
+    return channels + complex_from(*gaussian(deviation, uniforms)).reshape(channels.shape)
 
 
 class ChannelSampler:
@@ -52,29 +65,29 @@ class ChannelSampler:
     cut into batches.
     """
 
-    def __init__(self, scenario: Scenario, rng: np.random.Generator, pool: Pool | None = None) -> None:
-        self.scenario, self.rng, self.pool = scenario, rng, pool
+    def __init__(
+        self,
+        scenario: ScenarioLike,
+        rng: np.random.Generator,
+        pool: Pool | None = None,
+        errors: np.random.Generator | None = None,
+    ) -> None:
+        self.scenario, self.rng, self.pool = as_scenario(scenario), rng, pool
         # Estimation errors have their own generator, so they leave the true channels as they are.
-        self._errors = None if scenario.estimation_nmse_db is None else rng.spawn(1)[0]
+        self._errors = None if self.scenario.estimation_nmse_db is None else errors or rng.spawn(1)[0]
 
     def draw(self, count: int) -> Draws:
         """The next `count` draws."""
-        scenario = self.scenario
         if self.pool is not None:
             return self.observe(self.pool.read((self.rng.random(count) * len(self.pool)).astype(np.intp)))
-        model = CHANNEL_MODELS[scenario.channel]
-        uniforms = self.rng.random((count, scenario.num_users, 3 + model.uniforms_per_user(scenario)), np.float32)
-        geometry = place_users(scenario, uniforms[..., :3])
-        return self.observe(model.channels(scenario, geometry, uniforms[..., 3:]), geometry.positions_m)
+        return self.observe(*components_of(self.scenario).channel.draw(self.rng, count))
 
-    def observe(self, channels: Array, positions_m: Array | None = None) -> Draws:
+    def observe(self, channels: Channels, positions_m: Real | None = None) -> Draws:
         """Pair true channels with their observations, which hold the estimate alone."""
-        estimate, nmse_db = channels, self.scenario.estimation_nmse_db
-        if self._errors is not None and nmse_db is not None:
-            flat = channels.reshape(*channels.shape[:2], -1)
-            deviation = np.sqrt(10 ** (nmse_db / 10) * squared(flat).mean(-1, keepdims=True))
-            uniforms = self._errors.random((*flat.shape[:2], 2 * flat.shape[2]), np.float32)
-            estimate = channels + complex_from(*gaussian(deviation, uniforms)).reshape(channels.shape)
+        estimate = channels
+        if self._errors is not None:
+            uniforms = self._errors.random((*channels.shape[:2], 8 * channels.shape[2]), np.float32)
+            estimate = estimated(self.scenario, channels, uniforms)
         return Draws(channels, observation_from_channels(estimate), positions_m)
 
     def chunks(self, count: int, most: int = 256) -> Iterator[Draws]:
@@ -93,6 +106,15 @@ def draws_within(scenario: Scenario, budget_bytes: int, most: int) -> int:
     return rows_within(budget_bytes, 4 * observation_size(scenario) + 8 * scenario.num_users**2, most)
 
 
-def sample_channels(scenario: Scenario, count: int, seed: int | None = None, stream: str = "training") -> Array:
-    """G [count, K, N, 2, 2]. `stream="evaluation"` gives the draws that `evaluate` uses for this seed."""
+def sample_channels(scenario: ScenarioLike, count: int, seed: int | None = None, stream: str = "training") -> Channels:
+    """Draw complex64 G [count, K, N, 2, 2] from the scenario's channel model.
+
+    `stream="evaluation"` gives the draws that `evaluate` uses for this seed.
+
+    Examples:
+        >>> sample_channels("dense", 5, seed=0).shape
+        (5, 12, 16, 2, 2)
+    """
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"count must be a whole number, 1 or more; got {count!r}")
     return ChannelSampler(scenario, generator(seed, stream)).draw(count).channels

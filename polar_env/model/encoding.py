@@ -1,39 +1,78 @@
 """The observation and the action, each in both directions."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from polar_env.arrays import Array, cast, clip, complex_from, namespace
+from polar_env.arrays import (
+    Actions,
+    Beams,
+    Channels,
+    Observations,
+    PerDraw,
+    PerUser,
+    Phases,
+    cast,
+    clip,
+    complex_from,
+    namespace,
+)
 from polar_env.errors import InputError
-from polar_env.model.scenario import Scenario
+from polar_env.model.checks import MAX_AMPLITUDE, checked, checked_action, checked_channels  # noqa: F401
+from polar_env.model.components import components_of
+from polar_env.model.objectives import LEAST_POWER_SHARE, POWER_RANGE_DB
+from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
 MIN_AMPLITUDE = 1e-18
-MAX_AMPLITUDE = 1e7
 _UNIT_LEVEL = 4
 """A user's level is log10 of its root-mean-square amplitude plus this: 0 at -80 dB, and 1 more each 20 dB."""
+_TURN_SLACK = 1e-6
+"""A phase this many half turns outside [0, 2π] is clipped, not wrapped, since a tilt's two ends differ."""
 
 
 class Design(NamedTuple):
-    """What the base station and the users choose, in physical units, with any leading batch axes."""
+    """What the base station and the users choose, in physical units, with any leading batch axes.
 
-    beams: Array
+    Examples:
+        >>> design = design_from_action("paper", np.zeros(172))
+        >>> design.beams.shape, design.phases.shape, design.splits
+        ((4, 16), (20, 2), array([0.5, 0.5, 0.5, 0.5]))
+    """
+
+    beams: Beams
     """b, complex [K, N], in √W."""
-    phases: Array
-    """Radians, [N + K, 2]: θ of each antenna, then φ of each user; vertical port first."""
-    splits: Array
-    """ζ, [K]: the share of the received power that goes to the decoder."""
+    phases: Phases
+    """Radians, [N + K, 2]: θ of each antenna, then φ of each user; vertical port first.
+
+    At an `amplitude-phase` end a pair is (4α, ψ), with the tilt α from 0 to π/2.
+    """
+    splits: PerUser
+    """ζ, [K]: the share of the received power, or of the time, that goes to the decoder."""
 
 
-def observation_size(scenario: Scenario) -> int:
+def observation_size(scenario: ScenarioLike) -> int:
+    """The length of one slot's observation, 8KN + K.
+
+    Examples:
+        >>> observation_size("paper")
+        516
+    """
+    scenario = as_scenario(scenario)
     return scenario.num_users * (8 * scenario.num_antennas + 1)
 
 
-def action_size(scenario: Scenario) -> int:
+def action_size(scenario: ScenarioLike) -> int:
+    """The length of an action: 2KN + 2N + 3K, and one more if the objective lets it set the power.
+
+    Examples:
+        >>> action_size("paper")
+        172
+    """
+    scenario = as_scenario(scenario)
     users, antennas = scenario.num_users, scenario.num_antennas
-    return 2 * users * antennas + 2 * antennas + 3 * users
+    return 2 * users * antennas + 2 * antennas + 3 * users + components_of(scenario).objective.scales_power
 
 
 def observation_space(scenario: Scenario) -> Box:
@@ -46,11 +85,15 @@ def action_space(scenario: Scenario) -> Box:
     return Box(-1, 1, (action_size(scenario),), np.float32)
 
 
-def observation_from_channels(channels: Array) -> Array:
-    """Encode NumPy channels [..., K, N, 2, 2].
+def observation_from_channels(channels: Channels) -> Observations:
+    """Encode NumPy channels [..., K, N, 2, 2] as float32 observations [..., 8KN + K].
 
     First come all users' channels, each scaled to a mean |G|² of 1, row-major with real and imaginary
-    parts interleaved. Then come the K levels.
+    parts interleaved. Then come the K levels, (mean |G|² in dB + 80) / 20.
+
+    Examples:
+        >>> observation_from_channels(np.full((1, 1, 2, 2), 1e-3))
+        array([1., 0., 1., 0., 1., 0., 1., 0., 1.], dtype=float32)
     """
     *batch, users, antennas, _, _ = channels.shape
     parts = np.ascontiguousarray(channels, np.complex64).view(np.float32).reshape(*batch, users, 8 * antennas)
@@ -61,75 +104,89 @@ def observation_from_channels(channels: Array) -> Array:
     return observation
 
 
-def channels_from_observation(scenario: Scenario, observation: Array) -> Array:
-    """Recover G [..., K, N, 2, 2], path loss included, at the observation's precision."""
-    users, batch = scenario.num_users, observation.shape[:-1]
-    amplitude = 10 ** (observation[..., -users:, None] - _UNIT_LEVEL)
-    parts = observation[..., :-users].reshape(*batch, users, 8 * scenario.num_antennas) * amplitude
+def channels_from_observation(scenario: ScenarioLike, observation: Observations) -> Channels:
+    """Recover G [..., K, N, 2, 2], path loss included, at the observation's precision; NumPy or torch.
+
+    The batteries and queues at the end of a sequential observation are ignored.
+
+    Examples:
+        >>> channels_from_observation("paper", np.zeros((3, 516))).shape
+        (3, 4, 16, 2, 2)
+    """
+    scenario = as_scenario(scenario)
+    users, batch, size = scenario.num_users, observation.shape[:-1], observation_size(scenario)
+    if observation.shape[-1] not in (size, size + 2 * users):
+        raise InputError(f"an observation has {size} numbers, got shape {tuple(observation.shape)}")
+    amplitude = 10 ** (observation[..., size - users : size, None] - _UNIT_LEVEL)
+    parts = observation[..., : size - users].reshape(*batch, users, 8 * scenario.num_antennas) * amplitude
     return complex_from(parts[..., 0::2], parts[..., 1::2]).reshape(*batch, *scenario.channel_shape)
 
 
-def design_from_action(scenario: Scenario, action: Array) -> Design:
-    """Decode actions [..., size], clipping them and scaling the beams to the full power budget.
+def design_from_action(scenario: ScenarioLike, action: Actions) -> Design:
+    """Decode actions [..., size], NumPy or torch, clipping them to [-1, 1].
 
-    The splits are float64, because rounding ζ near 1 to float32 can break the harvesting constraint.
+    The beams are scaled together to the power budget or, if the action ends with a power number a, to 20(1 - a) dB
+    below it. The phases are π(a + 1) and the splits (a + 1)/2. The splits are float64, because rounding ζ near 1
+    to float32 can break the harvesting constraint.
+
+    Examples:
+        >>> design = design_from_action("paper", np.ones(172))
+        >>> round(float((abs(design.beams) ** 2).sum()), 6)
+        1.0
     """
-    xp, users, batch = namespace(action), scenario.num_users, action.shape[:-1]
-    if action.shape[-1] != action_size(scenario):
-        raise InputError(f"an action has {action_size(scenario)} numbers, got shape {tuple(action.shape)}")
-    half = users * scenario.num_antennas
-    wide = cast(clip(action, -1.0, 1.0), xp.float64)
-    parts, rest = wide[..., : 2 * half], wide[..., 2 * half :] + 1.0
+    return decoded(as_scenario(scenario), action)[0]
+
+
+def decoded(scenario: Scenario, action: Actions) -> tuple[Design, PerDraw]:
+    """An action's design, at the action's precision, and the power in watts that it sends."""
+    xp, users, antennas, batch = namespace(action), scenario.num_users, scenario.num_antennas, action.shape[:-1]
+    half, scales_power = users * antennas, components_of(scenario).objective.scales_power
+    end = 2 * half + 2 * antennas + 3 * users
+    if action.shape[-1:] != (end + scales_power,):
+        raise InputError(f"an action has {end + scales_power} numbers, got shape {tuple(action.shape)}")
+    action = clip(action, -1.0, 1.0)
+    wide = cast(action, xp.float64)
+    parts, rest = wide[..., : 2 * half], wide[..., 2 * half : end] + 1.0
+    power_w: PerDraw | float = scenario.max_power_w
+    if scales_power:
+        power_w = power_w * 10 ** (POWER_RANGE_DB / 20 * (wide[..., end] - 1.0))
     energy = xp.vecdot(parts, parts)
-    scale = (scenario.max_power_w / (energy + (energy == 0))) ** 0.5
-    parts = cast(parts * scale[..., None], action.dtype)
-    return Design(
-        complex_from(parts[..., :half], parts[..., half:]).reshape(*batch, users, scenario.num_antennas),
-        cast(rest[..., :-users] * math.pi, action.dtype).reshape(*batch, users + scenario.num_antennas, 2),
+    gain = power_w / (energy + (energy == 0))
+    parts = cast(parts * (gain**0.5)[..., None], action.dtype)
+    design = Design(
+        complex_from(parts[..., :half], parts[..., half:]).reshape(*batch, users, antennas),
+        cast(rest[..., :-users] * math.pi, action.dtype).reshape(*batch, users + antennas, 2),
         rest[..., -users:] * 0.5,
     )
+    return design, xp.sign(energy) * power_w
 
 
-def action_from_design(design: Design) -> Array:
-    """Encode a NumPy design as a float32 action. Only the beams' relative sizes are kept."""
+def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> Actions:
+    """Encode a NumPy design as a float32 action.
+
+    Only the beams' relative sizes are kept, unless `scenario` is given and its action ends with a power number.
+    That number is rounded up and the splits down, so that rounding never starves a harvester.
+
+    Examples:
+        >>> saving = Scenario(objective="transmit-power")
+        >>> design = Design(np.full((4, 16), (0.1 / 64) ** 0.5), np.zeros((20, 2)), np.ones(4))
+        >>> round(float(action_from_design(design, saving)[-1]), 6)
+        0.5
+    """
     *batch, users, antennas = design.beams.shape
     beams = design.beams.reshape(*batch, users * antennas)
     parts = np.concatenate([beams.real, beams.imag], -1)
     peak = np.abs(parts).max(-1, keepdims=True)
-    phases = design.phases.reshape(*batch, 2 * (users + antennas)) / math.pi % 2 - 1
-    exact = 2 * clip(np.asarray(design.splits, np.float64), 0, 1) - 1
-    splits = exact.astype(np.float32)
-    splits = np.where(splits > exact, np.nextafter(splits, np.float32(-1)), splits)
-    return np.concatenate([parts / (peak + (peak == 0)), phases, splits], -1, dtype=np.float32)
+    half_turns = design.phases.reshape(*batch, 2 * (users + antennas)) / math.pi
+    phases = np.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
+    splits = _rounded_down(2 * clip(np.asarray(design.splits, np.float64), 0, 1) - 1)
+    blocks = [parts / (peak + (peak == 0)), phases, splits]
+    if scenario is not None and components_of(scenario := as_scenario(scenario)).objective.scales_power:
+        share = np.square(parts, dtype=np.float64).sum(-1, keepdims=True) / scenario.max_power_w
+        blocks.append(-_rounded_down(-1 - 20 / POWER_RANGE_DB * np.log10(clip(share, LEAST_POWER_SHARE, 1.0))))
+    return np.concatenate(blocks, -1, dtype=np.float32)
 
 
-def checked(what: str, values: Any, shape: tuple[int, ...], kinds: str = "fiub") -> Array:
-    """`values` as a NumPy array of finite numbers with this shape, or an error that says what is wrong."""
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{what} must be a NumPy array: {error}") from None
-    if array.dtype.kind not in kinds:
-        found = array.dtype if array.ndim else type(values).__name__
-        raise InputError(f"{what} must hold {'' if 'c' in kinds else 'real '}numbers, got {found}")
-    if array.shape != shape:
-        raise InputError(f"{what} must have shape {shape}, got {array.shape}")
-    finite = np.isfinite(array)
-    if np.count_nonzero(finite) < array.size:
-        index = np.argwhere(~finite)[0].tolist()
-        raise InputError(f"{what} must be finite, got {array[tuple(index)]} (NaN or infinity) at index {index}")
-    return array
-
-
-def checked_action(action: Any, shape: tuple[int, ...]) -> Array:
-    """A user's action as float32."""
-    array = checked("the action", action, shape)
-    return array if array.dtype == np.float32 else clip(array, -1.0, 1.0).astype(np.float32)
-
-
-def checked_channels(channels: Any, shape: tuple[int, ...]) -> Array:
-    """A private complex64 copy of a user's channels."""
-    array = checked("channels", channels, shape, "fiuc")
-    if np.abs(array).max() > MAX_AMPLITUDE:
-        raise InputError(f"channels must be linear amplitudes below {MAX_AMPLITUDE:g}")
-    return array.astype(np.complex64, order="C")
+def _rounded_down(exact: Actions) -> Actions:
+    nearest = exact.astype(np.float32)
+    return np.where(nearest > exact, np.nextafter(nearest, np.float32(-1)), nearest)

@@ -1,135 +1,59 @@
-"""One frozen, validated description of the problem, and its presets."""
+"""One frozen, validated description of the problem."""
 
 import math
 import os
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic.fields import FieldInfo
 
 from polar_env.errors import InputError, unknown
-from polar_env.model.channels import CHANNEL_MODELS
-from polar_env.model.harvesters import HARVESTERS
-from polar_env.settings import FieldError, Lowercase, NoneByName, Settings, toml_settings
-from polar_env.units import watts
+from polar_env.model.components import REGISTRIES, components_of, plugin_fields
+from polar_env.model.effects import switched_off
+from polar_env.model.fields import PER_USER_FIELDS, TIME_FIELDS, ScenarioFields
+from polar_env.model.polarization import polarizations_of
+from polar_env.model.presets import PRESETS
+from polar_env.settings import FieldError, toml_settings
 
-SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
 MAX_ANTENNAS = 4096
 MAX_PATH_GAIN_DB = 100
-POLARIZATIONS = ("adaptive", "linear", "circular", "slant")
-
-_INDOOR = {
-    "channel": "depolarized",
-    "x_range_m": (-4, 4),
-    "y_range_m": (1, 6),
-    "z_range_m": (-3, -1),
-    "path_loss_exponent": 2.2,
-    "harvest_threshold_dbm": -30,
-    "rate_threshold": 1,
-    "harvest_penalty": 50,
-}
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {},
-    "paper-rate": {"harvest_penalty": 0},
-    "indoor": _INDOOR,
-    "dense": _INDOOR | {"num_users": 12, "harvest_threshold_dbm": -35},
-}
 
 
-def _in_order(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("the lower end must come first")
-    return bounds
+class Scenario(ScenarioFields):
+    """Everything that defines the problem. The defaults are the `paper` preset (Table I).
 
+    The parameters of a registered channel model, harvester or objective are fields too, when it is the chosen one.
+    A field that belongs to a part that the scenario does not have is refused.
 
-def _one_of(kind: str, names: Any) -> AfterValidator:
-    def check(name: str) -> str:
-        if name not in names:
-            raise ValueError(unknown(kind, name, names))
-        return name
+    Examples:
+        >>> scenario = Scenario.load("indoor", rate_threshold=[2, 6, 1, 0])
+        >>> scenario.rate_thresholds
+        array([2., 6., 1., 0.])
+        >>> print(scenario.replace(rate_threshold=1, receiver="time-switching"))
+        indoor, receiver=time-switching
+    """
 
-    return AfterValidator(check)
+    def __init__(self, /, **fields: Any) -> None:
+        super().__init__(**fields)
+        self._fill_in_parameters()
+        _check_limits(self)
+        for name, reason in switched_off(self).items():
+            if name in fields and (name not in _DEFAULTS or getattr(self, name) != _DEFAULTS[name]):
+                raise FieldError(f"{name} = {fields[name]!r} has no effect {reason}", name)
+        components_of(self).harvester.check_physical()
 
-
-Dbm = Annotated[float, Field(ge=-200, le=100)]
-Metres = Annotated[float, Field(ge=-1e12, le=1e12)]
-Range = Annotated[tuple[Metres, Metres], AfterValidator(_in_order)]
-Share = Annotated[float, Field(ge=0, le=1)]
-NonNegative = Annotated[float, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-
-
-class Scenario(Settings):
-    """Everything that defines the problem. The defaults are the `paper` preset (Table I)."""
-
-    num_users: Annotated[int, Field(ge=1, le=256)] = 4
-    """K, the number of users."""
-    antennas_x: Annotated[int, Field(ge=1)] = 4
-    """Columns of the half-wavelength array."""
-    antennas_z: Annotated[int, Field(ge=1)] = 4
-    """Rows of the array."""
-    max_power_dbm: Dbm = 30.0
-    """The transmit power budget."""
-    rate_threshold: NonNegative = 0.4
-    """R_th, each user's least rate in bit/s/Hz."""
-    harvest_threshold_dbm: Dbm = -40.0
-    """P_th, each user's least harvested power."""
-    noise_dbm: Dbm = -60.0
-    """σ², the noise at the antenna."""
-    decoder_noise_dbm: Dbm = -60.0
-    """σ²_id, the noise added after the split."""
-    inverse_xpd: Share = 0.3
-    """υ, the inverse cross-polarization discrimination."""
-    rician_db: Annotated[float, Field(ge=-100, le=100)] = 0.0
-    """β, the Rician factor."""
-    carrier_ghz: Positive = 6.0
-    """The carrier frequency."""
-    path_loss_exponent: NonNegative = 3.0
-    """ψ, the path-loss exponent."""
-    x_range_m: Range = (-20.0, 20.0)
-    """The users' box along the array's columns."""
-    y_range_m: Range = (0.0, 20.0)
-    """The users' box, away from the array."""
-    z_range_m: Range = (-20.0, 0.0)
-    """The users' box in height."""
-    csi_uncertainty: Share = 0.0
-    """δ, the paper's loss for imperfect channel knowledge."""
-    min_distance_m: Positive = 1.0
-    """Path loss uses at least this distance."""
-    harvest_efficiency: Annotated[float, Field(gt=0, le=1)] = 0.8
-    """χ, the linear harvester's efficiency."""
-    rate_penalty: NonNegative = 10.0
-    """ρ, the price of one bit/s/Hz of rate shortfall."""
-    harvest_penalty: NonNegative = 10.0
-    """η, the price of a user that harvests nothing."""
-    channel: Annotated[str, Lowercase, _one_of("channel", CHANNEL_MODELS)] = "kronecker"
-    """The channel model: kronecker or depolarized."""
-    polarization: Annotated[str, Lowercase, _one_of("polarization", POLARIZATIONS)] = "adaptive"
-    """adaptive, or fixed: linear, circular or slant."""
-    estimation_nmse_db: Annotated[Annotated[float, Field(ge=-100, le=20)] | None, NoneByName] = None
-    """Agents observe an estimate with this normalised mean squared error; none is the true channel."""
-    phase_bits: Annotated[Annotated[int, Field(ge=1, le=16)] | None, NoneByName] = None
-    """The phase shifters' resolution; none is continuous."""
-    harvester: Annotated[str, Lowercase, _one_of("harvester", HARVESTERS)] = "linear"
-    """The harvester: linear or logistic."""
-    harvester_saturation_dbm: Dbm = -24.0
-    """M, the logistic harvester's greatest output."""
-    harvester_midpoint_dbm: Dbm = -26.0
-    """b, the input at which the logistic curve is steepest."""
-    harvester_steepness_per_w: Positive = 1e6
-    """a, the logistic curve's steepness."""
-
-    @model_validator(mode="after")
-    def _within_limits(self) -> Self:
-        if self.num_antennas > MAX_ANTENNAS:
-            raise ValueError(f"antennas_x × antennas_z is {self.num_antennas}; the limit is {MAX_ANTENNAS}")
-        nearest_m = math.hypot(*(min(max(0.0, low), high) for low, high in self.box_m))
-        loss_db = 10 * self.path_loss_exponent * math.log10(max(nearest_m, self.min_distance_m))
-        if 20 * math.log10(self.wavelength_m / (4 * math.pi)) - loss_db > MAX_PATH_GAIN_DB:
-            raise ValueError(
-                f"carrier_ghz, min_distance_m and path_loss_exponent give a path gain above {MAX_PATH_GAIN_DB} dB"
-            )
-        return self
+    def _fill_in_parameters(self) -> None:
+        """Validate the chosen components' own parameters, and record the defaults of those not given."""
+        given = self.model_extra
+        assert given is not None
+        for name in given.keys() - plugin_fields().keys():
+            raise FieldError(unknown("field", name, scenario_fields()), name)
+        for registry in REGISTRIES:
+            entry = registry.chosen(self)
+            if entry.parameters is not None:
+                given.update(entry.parameters(**{name: given[name] for name in entry.fields if name in given}))
 
     @classmethod
     def load(cls, source: "ScenarioLike" = "paper", /, **overrides: Any) -> "Scenario":
@@ -138,72 +62,112 @@ class Scenario(Settings):
             return source.replace(**overrides) if overrides else source
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"a scenario is a preset's name, a TOML file or a Scenario; got {type(source).__name__}")
+        if (name := str(source).strip().lower()) in PRESETS:
+            return cls.load(_preset(name), **overrides)
         path = Path(source)
-        if str(source).strip().lower() in PRESETS or not (path.suffix or path.is_file()):
-            return cls(**_preset(str(source)) | overrides)
+        if not (path.suffix or path.is_file()):
+            raise FieldError(unknown("preset", str(source), PRESETS), "preset")
         with toml_settings(path) as table:
-            from_file = cls(**_preset(table.pop("preset", "paper")) | table)
-        return from_file.replace(**overrides)
+            from_file = _preset(str(table.pop("preset", "paper")).strip().lower()).replace(**table)
+        return cls.load(from_file, **overrides)
+
+    @classmethod
+    def stored(cls, fields: Mapping[str, Any]) -> "Scenario":
+        """The scenario of a stored record, as it was: it needs no plugin, and may hold what is now refused.
+
+        A record from before `user_gain_db` gets its nearest preset's value wherever that changes no number.
+        """
+        scenario = cls._unchecked(fields)
+        if "user_gain_db" in fields:
+            return scenario
+        gains_db = dict.fromkeys(_preset(name).user_gain_db for name in PRESETS)
+        options = [cls._unchecked({**fields, "user_gain_db": gain_db}) for gain_db in gains_db]
+        alike = [option for option in options if polarizations_of(option) == polarizations_of(scenario)]
+        return min(alike, key=lambda option: len(option.nearest_preset()[1]))
+
+    @classmethod
+    def _unchecked(cls, fields: Mapping[str, Any]) -> "Scenario":
+        typed = {name: tuple(value) if isinstance(value, list) else value for name, value in ScenarioFields(**fields)}
+        return cls.model_construct(**typed)
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed. Other fields that thereby lose their effect are reset."""
+        idle = switched_off(ScenarioFields(**dict(self) | changes))
+        return type(self)(**{name: value for name, value in self if name not in idle} | changes)
+
+    def varied(self, **changes: Any) -> Self:
+        """As `replace`, but a change that has no effect here is left out, as one point of a sweep needs."""
+        idle = switched_off(ScenarioFields(**dict(self) | changes))
+        return type(self)(**{name: value for name, value in (dict(self) | changes).items() if name not in idle})
+
+    def one_step(self) -> "Scenario":
+        """This scenario with the time fields at their defaults."""
+        return (
+            self._unchecked(dict(self) | {name: _DEFAULTS[name] for name in TIME_FIELDS}) if self.sequential else self
+        )
 
     @property
     def preset(self) -> str | None:
         """The name of the preset that this scenario equals, if any."""
-        return next((name for name in PRESETS if self == Scenario.load(name)), None)
+        name, overrides = self.nearest_preset()
+        return None if overrides else name
 
     def nearest_preset(self) -> tuple[str, dict[str, Any]]:
         """The shortest way to state this scenario: a preset and the overrides on it."""
-        options = [(name, self.differences(Scenario.load(name))) for name in PRESETS]
+        options = [(name, self.differences(_preset(name))) for name in PRESETS]
         return min(options, key=lambda option: len(option[1]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scenario) and dict(self) == dict(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
 
     def __str__(self) -> str:
         name, overrides = self.nearest_preset()
         return ", ".join([name, *(f"{field}={value}" for field, value in overrides.items())])
 
-    @property
-    def num_antennas(self) -> int:
-        """N."""
-        return self.antennas_x * self.antennas_z
-
-    @property
-    def channel_shape(self) -> tuple[int, int, int, int]:
-        """The shape of one draw: user, antenna, base-station port, user port."""
-        return self.num_users, self.num_antennas, 2, 2
-
-    @property
-    def box_m(self) -> tuple[tuple[float, float], ...]:
-        return self.x_range_m, self.y_range_m, self.z_range_m
-
-    @property
-    def wavelength_m(self) -> float:
-        return SPEED_OF_LIGHT_M_PER_S / (self.carrier_ghz * 1e9)
-
-    @property
-    def max_power_w(self) -> float:
-        return watts(self.max_power_dbm)
-
-    @property
-    def harvest_threshold_w(self) -> float:
-        return watts(self.harvest_threshold_dbm)
-
-    @property
-    def noise_w(self) -> float:
-        return watts(self.noise_dbm)
-
-    @property
-    def decoder_noise_w(self) -> float:
-        return watts(self.decoder_noise_dbm)
-
-    @property
-    def sinr_threshold(self) -> float:
-        """The SINR that gives the rate threshold, held below what overflows."""
-        return 2 ** min(self.rate_threshold, 200) - 1
-
 
 ScenarioLike: TypeAlias = Scenario | str | os.PathLike[str]
 
+_DEFAULTS = {name: field.default for name, field in Scenario.model_fields.items()}
 
-def _preset(name: object) -> dict[str, Any]:
-    key = str(name).strip().lower()
-    if key not in PRESETS:
+
+def as_scenario(source: ScenarioLike) -> Scenario:
+    """`source` itself if it is a scenario, at the least cost; otherwise what `Scenario.load` makes of it."""
+    return source if type(source) is Scenario else Scenario.load(source)
+
+
+def scenario_fields() -> dict[str, FieldInfo]:
+    """Every field that a scenario can have: the built-in ones, then those of the components registered so far."""
+    return Scenario.model_fields | plugin_fields()
+
+
+@cache
+def _preset(name: str) -> Scenario:
+    if name not in PRESETS:
         raise FieldError(unknown("preset", name, PRESETS), "preset")
-    return PRESETS[key]
+    return Scenario(**PRESETS[name])
+
+
+def _check_limits(scenario: Scenario) -> None:
+    """Refuse fields that are each in range, but not together."""
+    if scenario.num_antennas > MAX_ANTENNAS:
+        raise FieldError(f"antennas_x × antennas_z is {scenario.num_antennas}; the limit is {MAX_ANTENNAS}")
+    nearest_m = math.hypot(*(min(max(0.0, low), high) for low, high in scenario.box_m))
+    loss_db = 10 * scenario.path_loss_exponent * math.log10(max(nearest_m, scenario.min_distance_m))
+    if 20 * math.log10(scenario.wavelength_m / (4 * math.pi)) - loss_db > MAX_PATH_GAIN_DB:
+        raise FieldError(
+            f"carrier_ghz, min_distance_m and path_loss_exponent give a path gain above {MAX_PATH_GAIN_DB} dB"
+        )
+    for name in PER_USER_FIELDS:
+        if isinstance(each := getattr(scenario, name), tuple) and len(each) != scenario.num_users:
+            users = f"K = {scenario.num_users} users"
+            raise FieldError(f"{name} has {len(each)} values; give one, or one for each of the {users}", name)
+    if not scenario.rate_weights.any():
+        raise FieldError("rate_weight must be above 0 for at least one user", "rate_weight")
+    if scenario.blocked_share > scenario.blocked_slots * (1 - scenario.blocked_share) + 1e-12:
+        least = f"{scenario.blocked_share / (1 - scenario.blocked_share):g}"
+        raise FieldError(
+            f"blocked_share = {scenario.blocked_share} needs blocked_slots of {least} or more", "blocked_share"
+        )

@@ -1,128 +1,207 @@
 """The score: pure, batched and differentiable, for NumPy and torch alike."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from polar_env.arrays import (
+    Actions,
     Array,
-    at_least,
+    Channels,
+    Mask,
+    PerDraw,
+    PerUser,
+    Real,
+    all_in_row,
+    any_of,
     cast,
     constant,
-    diagonal,
-    like,
     namespace,
-    off_diagonal,
-    rotor,
     squared,
     total,
 )
-from polar_env.model.encoding import Design, design_from_action
-from polar_env.model.harvesters import harvester_of
-from polar_env.model.scenario import Scenario
+from polar_env.errors import InputError
+from polar_env.model.components import components_of
+from polar_env.model.encoding import Design, decoded
+from polar_env.model.link import effective_channels, received_w, useful_and_clutter_w
+from polar_env.model.polarization import rounded
+from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
+from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
+from polar_env.units import BITS_PER_NAT  # noqa: F401
 
-FEASIBILITY_TOLERANCE = 1e-4
-"""A threshold counts as met when it is missed by at most this share of itself."""
-
-BITS_PER_NAT = 1 / math.log(2)
 _HALF = math.sqrt(0.5)
 FIXED_POLARIZATIONS = {
     "linear": ([1, 0], [1, 0]),
     "circular": ([_HALF, 1j * _HALF], [1, 1j]),
     "slant": ([_HALF, _HALF], [1, 1]),
 }
-"""The vectors e and q of each fixed kind."""
 
 
 class Score(NamedTuple):
-    """The outcome of a design. `rates` and `harvested_w` are [..., K]; the rest are [...]."""
+    """The outcome of a design, in float64. What is each user's is [..., K], and the rest is [...]."""
 
-    reward: Array
-    sum_rate: Array
-    rates: Array
-    harvested_w: Array
-    rate_shortfall: Array
-    harvest_shortfall: Array
-    feasible: Array
-
-
-def score(scenario: Scenario, channels: Array, action: Array) -> Score:
-    """Score actions [..., size] on channels [..., K, N, 2, 2]; both NumPy or both torch."""
-    return score_design(scenario, channels, design_from_action(scenario, action))
-
-
-def score_design(scenario: Scenario, channels: Array, design: Design) -> Score:
-    """Score a design as it stands: its beams are not scaled to the power budget."""
-    signal_w, background_w = received_w(
-        scenario, effective_channels(scenario, channels, design.phases).conj(), design.beams
-    )
-    return score_powers(scenario, signal_w, background_w, design.splits)
-
-
-def quantized(scenario: Scenario, phases: Array) -> Array:
-    """The phases that the shifters really apply. The gradient passes straight through the rounding."""
-    if scenario.phase_bits is None:
-        return phases
-    step = 2 * math.pi / 2**scenario.phase_bits
-    frozen = constant(phases)
-    return namespace(phases).round(frozen / step) * step + (phases - frozen)
+    reward: PerDraw
+    """The objective less ρ·`rate_shortfall` and η·`harvest_shortfall`."""
+    sum_rate: PerDraw
+    """Σ R_k, without weights."""
+    rates: PerUser
+    """R_k in bit/s/Hz."""
+    harvested_w: PerUser
+    """P_k."""
+    rate_shortfall: PerDraw
+    """Σ relu(R_th - R_k)."""
+    harvest_shortfall: PerDraw
+    """Σ relu(1 - P_k / P_th)."""
+    feasible: Mask
+    """Whether every threshold is met, to within a relative 1e-4."""
+    objective: PerDraw
+    """The value of the scenario's objective."""
+    transmit_w: PerDraw
+    """P_t = Σ ‖b_k‖²."""
+    rate_gaps: PerUser
+    """Each user's term of `rate_shortfall`."""
+    harvest_gaps: PerUser
+    """Each user's term of `harvest_shortfall`."""
 
 
-def effective_channels(scenario: Scenario, channels: Array, phases: Array) -> Array:
-    """h_k[n] = e_nᴴ G[k, n] q_k (Eq. 6), as [..., K, N]."""
+def score(scenario: ScenarioLike, channels: Channels, action: Actions) -> Score:
+    """Score actions on channels: reward = objective - ρ Σ relu(R_th - R_k) - η Σ relu(1 - P_k / P_th).
+
+    Args:
+        scenario: a scenario or a preset's name.
+        channels: G, complex [..., K, N, 2, 2].
+        action: [..., size], in the same library as `channels`: both NumPy or both torch.
+
+    Examples:
+        >>> import numpy as np
+        >>> from polar_env import sample_channels
+        >>> silence = score("paper-rate", sample_channels("paper-rate", 2, seed=0), np.zeros((2, 172)))
+        >>> silence.reward, silence.feasible
+        (array([-16., -16.]), array([False, False]))
+    """
+    chosen, xp = as_scenario(scenario), namespace(action)
+
+    def at(channels: Channels, wide: bool) -> Score:
+        return _scored(chosen, channels, *decoded(chosen, cast(action, xp.float64) if wide else action))
+
+    return _precisely(chosen, channels, at)
+
+
+def score_design(scenario: ScenarioLike, channels: Channels, design: Design) -> Score:
+    """Score a design as it stands: beams below the power budget are not scaled up.
+
+    Raises:
+        InputError: if the design has the wrong shape, is not finite, is over the budget by more than a relative
+            1e-4, or has a split outside [0, 1].
+
+    Examples:
+        >>> import numpy as np
+        >>> from polar_env import sample_channels
+        >>> design = Design(np.full((4, 16), 0.0625 + 0j), np.zeros((20, 2)), np.full(4, 0.5))
+        >>> float(score_design("paper", sample_channels("paper", 1)[0], design).transmit_w)
+        0.25
+    """
+    chosen, xp = as_scenario(scenario), namespace(channels)
+    transmit_w = checked_power_w(chosen, design)
+    design = design._replace(splits=cast(design.splits, xp.float64))
+
+    def at(channels: Channels, wide: bool) -> Score:
+        phases = cast(design.phases, xp.float64) if wide else design.phases
+        return _scored(chosen, channels, design._replace(phases=phases), transmit_w)
+
+    return _precisely(chosen, channels, at)
+
+
+def checked_power_w(scenario: Scenario, design: Design) -> PerDraw:
+    """The power that a design sends, if the scenario allows the design; otherwise an error that says why not."""
     users, antennas = scenario.num_users, scenario.num_antennas
-    if scenario.polarization != "adaptive":
-        transmit, receive = FIXED_POLARIZATIONS[scenario.polarization]
-        weights = like([complex(e).conjugate() * q for e in transmit for q in receive], channels)  # type: ignore[attr-defined]
-        return channels.reshape(*channels.shape[:-2], 4) @ weights
-    shifts = cast(rotor(quantized(scenario, phases)), channels.dtype)
-    ports = channels.reshape(*channels.shape[:-3], 2 * antennas, 2) @ shifts[..., antennas:, :, None]
-    transmit = shifts.reshape(*shifts.shape[:-2], 1, 2 * (antennas + users))[..., : 2 * antennas] * _HALF
-    ports = ports[..., 0] * transmit
-    return ports[..., 0::2] + ports[..., 1::2]
+    shapes = ((users, antennas), (users + antennas, 2), (users,))
+    for name, part, shape in zip(Design._fields, design, shapes, strict=True):
+        if tuple(getattr(part, "shape", ()))[-len(shape) :] != shape:
+            found = tuple(part.shape) if hasattr(part, "shape") else type(part).__name__
+            raise InputError(f"a design's {name} must be an array whose shape ends in {shape}, got {found}")
+        if any_of(~namespace(part).isfinite(part)):
+            raise InputError(f"a design's {name} must be finite, got NaN or infinity")
+    xp, splits = namespace(design.beams), constant(design.splits)
+    if any_of((splits < 0) | (splits > 1)):
+        raise InputError(f"a design's splits must be from 0 to 1, got {float(splits.min())} to {float(splits.max())}")
+    transmit_w = total(total(squared(cast(design.beams, xp.complex128))))
+    if any_of(transmit_w > scenario.max_power_w * (1 + FEASIBILITY_TOLERANCE)):
+        most_w = float(constant(transmit_w).max())
+        raise InputError(f"a design sends {most_w:.6g} W, over the power budget of {scenario.max_power_w:.6g} W")
+    return transmit_w
 
 
-def received_w(scenario: Scenario, rows: Array, beams: Array) -> tuple[Array, Array]:
-    """Each user's signal A_kk and background Σ_{j≠k} A_kj + σ², in float64, from rows h_kᴴ and beams."""
-    xp = namespace(rows)
-    powers = cast(squared(rows @ cast(beams, rows.dtype).mT), xp.float64)
-    # Summed over j ≠ k, because the total less the signal cancels at high SINR.
-    return diagonal(powers), total(off_diagonal(powers)) + scenario.noise_w
+def _precisely(scenario: Scenario, channels: Channels, at: Callable[[Channels, bool], Score]) -> Score:
+    """The score in single precision on the draws where that is enough, and in double on the rest."""
+    xp, limit = namespace(channels), components_of(scenario).single_precision_limit
+    if channels.shape[-4:] != scenario.channel_shape:
+        raise InputError(
+            f"channels must have a shape that ends in {scenario.channel_shape}, got {tuple(channels.shape)}"
+        )
+    if channels.dtype == xp.complex64 and limit > 0:
+        flat = constant(channels).reshape(*channels.shape[:-4], 4 * channels.shape[-4] * channels.shape[-3])
+        strong = xp.vecdot(flat, flat).real > min(limit, 1e38)
+        if not any_of(strong):
+            return at(channels, False)
+        if any_of(~strong):  # Each draw's score is the same in any batch.
+            pairs = zip(at(cast(channels, xp.complex128), True), at(channels, False), strict=True)
+            masks: list[Any] = [strong[..., None] if name in _PER_USER else strong for name in Score._fields]
+            return Score(*(xp.where(mask, *pair) for mask, pair in zip(masks, pairs, strict=True)))
+    return at(cast(channels, xp.complex128), True)
 
 
-def useful_and_clutter_w(scenario: Scenario, signal_w: Array, background_w: Array) -> tuple[Array, Array]:
-    """The SINR's numerator and denominator before the split, after the loss ξ_k = δ·A_kk (Eq. 11)."""
-    delta = scenario.csi_uncertainty
-    if delta == 0:
-        return signal_w, background_w
-    return (1 - delta) * signal_w, background_w + delta * (scenario.num_users - 1) * signal_w
+_PER_USER = ("rates", "harvested_w", "rate_gaps", "harvest_gaps")
 
 
-def rates_and_harvest(scenario: Scenario, signal_w: Array, background_w: Array, splits: Array) -> tuple[Array, Array]:
+def _scored(scenario: Scenario, channels: Channels, design: Design, transmit_w: PerDraw) -> Score:
+    rows = effective_channels(scenario, channels, design.phases).conj()
+    return score_powers(scenario, *received_w(scenario, rows, design.beams), design.splits, transmit_w)
+
+
+def quantized(scenario: Scenario, phases: Real) -> Real:
+    """The phases that the scenario's shifters really apply."""
+    return rounded(phases, scenario.phase_bits)
+
+
+def rates_and_harvest(
+    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser | float
+) -> tuple[PerUser, PerUser]:
     """R_k in bit/s/Hz and P_k in watts."""
-    useful, clutter = useful_and_clutter_w(scenario, signal_w, background_w)
-    sinr = splits * useful / (splits * clutter + scenario.decoder_noise_w)
-    harvested_w = harvester_of(scenario).output_w((1.0 - splits) * (signal_w + background_w))
-    return namespace(sinr).log1p(sinr) * BITS_PER_NAT, harvested_w
+    receiver = components_of(scenario).receiver
+    useful_w, clutter_w = useful_and_clutter_w(scenario, signal_w, background_w)
+    return receiver.rates(useful_w, clutter_w, splits), receiver.harvested_w(signal_w + background_w, splits)
 
 
-def shortfalls(scenario: Scenario, rates: Array, harvested_w: Array) -> tuple[Array, Array]:
+def shortfalls(scenario: Scenario, rates: PerUser, harvested_w: PerUser) -> tuple[PerUser, PerUser]:
     """Each user's relu(R_th - R_k) and relu(1 - P_k / P_th)."""
-    return (
-        at_least(scenario.rate_threshold - rates, 0.0),
-        at_least(1.0 - harvested_w / scenario.harvest_threshold_w, 0.0),
-    )
+    return components_of(scenario).thresholds.shortfalls(rates, harvested_w)
 
 
-def penalized(scenario: Scenario, rate: Array, rate_shortfall: Array, harvest_shortfall: Array) -> Array:
+def thresholds_met(scenario: Scenario, rates: PerUser, harvested_w: PerUser) -> tuple[Mask, Mask]:
+    """Whether each user reaches its rate threshold, and its harvesting threshold, to within a relative 1e-4."""
+    return components_of(scenario).thresholds.met(*shortfalls(scenario, rates, harvested_w))
+
+
+def penalized(scenario: Scenario, value: Array | float, rate_shortfall: Real, harvest_shortfall: Real) -> Real:
     """Eq. 17 negated, for one user or for sums over users."""
-    return rate - scenario.rate_penalty * rate_shortfall - scenario.harvest_penalty * harvest_shortfall
+    return value - scenario.rate_penalty * rate_shortfall - scenario.harvest_penalty * harvest_shortfall
 
 
-def score_powers(scenario: Scenario, signal_w: Array, background_w: Array, splits: Array) -> Score:
-    """Score the powers [..., K] that the users receive."""
+def score_powers(
+    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser, transmit_w: PerDraw
+) -> Score:
+    """Score the powers [..., K] that the users receive when `transmit_w` [...] is sent."""
+    parts = components_of(scenario)
     rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
-    rate_gaps, harvest_gaps = shortfalls(scenario, rates, harvested_w)
-    met = (rate_gaps <= FEASIBILITY_TOLERANCE * scenario.rate_threshold) & (harvest_gaps <= FEASIBILITY_TOLERANCE)
-    sum_rate, rate_shortfall, harvest_shortfall = total(rates), total(rate_gaps), total(harvest_gaps)
-    reward = penalized(scenario, sum_rate, rate_shortfall, harvest_shortfall)
-    return Score(reward, sum_rate, rates, harvested_w, rate_shortfall, harvest_shortfall, met.all(-1))
+    gaps = parts.thresholds.shortfalls(rates, harvested_w)
+    sum_rate, rate_shortfall, harvest_shortfall = total(rates), total(gaps[0]), total(gaps[1])
+    if transmit_w.shape != sum_rate.shape:  # One design for many draws.
+        transmit_w = transmit_w + namespace(rates).zeros_like(sum_rate)
+    value = sum_rate + 0.0 if parts.objective.is_plain_sum else parts.objective(rates, harvested_w, transmit_w)
+    reward = penalized(scenario, value, rate_shortfall, harvest_shortfall)
+    decodes, harvests = parts.thresholds.met(*gaps)
+    feasible = all_in_row(decodes & harvests)
+    return Score(
+        reward, sum_rate, rates, harvested_w, rate_shortfall, harvest_shortfall, feasible, value, transmit_w, *gaps
+    )

@@ -1,29 +1,110 @@
 """Statistical channel models.
 
-A model turns one row of uniform numbers into one draw, in real float32 arithmetic. A draw therefore does
-not depend on how many others are made with it.
+A built-in model turns one row of uniform numbers into one draw, in real float32 arithmetic. A draw therefore
+does not depend on how many others are made with it.
 """
 
-from __future__ import annotations
+from collections.abc import Callable
+from typing import Any, Protocol
 
-from typing import TYPE_CHECKING, Protocol
+import numpy as np
 
-from polar_env.arrays import Array
+from polar_env.arrays import Channels, Real
 from polar_env.model.channels import depolarized, kronecker
+from polar_env.model.channels.rician import Geometry, place_users
+from polar_env.model.checks import checked_channels
+from polar_env.model.fields import ScenarioFields
+from polar_env.model.registry import Registry
 
-if TYPE_CHECKING:
-    from polar_env.model.channels.rician import Geometry
-    from polar_env.model.scenario import Scenario
+CHANNEL_FIELDS = (
+    "inverse_xpd",
+    "rician_db",
+    "carrier_ghz",
+    "path_loss_exponent",
+    "x_range_m",
+    "y_range_m",
+    "z_range_m",
+    "min_distance_m",
+)
+CHANNELS = Registry("channel", ("scenario", "rng", "count"), CHANNEL_FIELDS)
 
 
-class ChannelModel(Protocol):
-    """What a model's module provides."""
+def register_channel(
+    name: str,
+    function: Callable[..., Any],
+    *,
+    fading: Callable[..., Any] | None = None,
+    reads: tuple[str, ...] | None = None,
+) -> None:
+    """Make a channel model available as `channel=name`.
 
-    def uniforms_per_user(self, scenario: Scenario) -> int:
+    Args:
+        name: its name in scenarios.
+        function: `function(scenario, rng, count)` gives complex G [count, K, N, 2, 2] as linear amplitudes, path
+            loss included, with all its randomness from the NumPy generator `rng`. Its keyword parameters with plain
+            defaults become scenario fields.
+        fading: `fading(scenario, rng, count)` says which part of a draw changes from slot to slot. A sequential
+            scenario needs it.
+        reads: which built-in channel fields it uses, so that setting another is refused.
+
+    Examples:
+        >>> import polar_env
+        >>> def iid(scenario, rng, count, mean_gain_db=-65.0):
+        ...     parts = rng.normal(size=(count, *scenario.channel_shape, 2))
+        ...     return parts @ [1, 1j] * (10 ** (mean_gain_db / 10) / 2) ** 0.5
+        >>> polar_env.register_channel("iid", iid)
+        >>> polar_env.sample_channels(polar_env.Scenario(channel="iid", mean_gain_db=-70), 3).shape
+        (3, 4, 16, 2, 2)
+    """
+    CHANNELS.add(name, function, reads, fading=fading)
+
+
+class Scattering(Protocol):
+    """What the module of a Rician model provides."""
+
+    def uniforms_per_user(self, scenario: ScenarioFields) -> int:
         """How many uniform numbers one user's fading takes."""
 
-    def channels(self, scenario: Scenario, geometry: Geometry, uniforms: Array) -> Array:
+    def channels(self, scenario: ScenarioFields, geometry: Geometry, uniforms: Real) -> Channels:
         """Complex64 G [draws, K, N, 2, 2] from uniforms [draws, K, uniforms_per_user]."""
 
 
-CHANNEL_MODELS: dict[str, ChannelModel] = {"kronecker": kronecker, "depolarized": depolarized}
+class RicianModel:
+    """A model that places users in the box, and adds scattering to their lines of sight."""
+
+    def __init__(self, scattering: Scattering) -> None:
+        self.scattering = scattering
+
+    def __call__(self, scenario: ScenarioFields, rng: np.random.Generator, count: int) -> Channels:
+        return self.with_positions(scenario, rng, count)[0]
+
+    def with_positions(self, scenario: ScenarioFields, rng: np.random.Generator, count: int) -> tuple[Channels, Real]:
+        """G, and the users' positions [count, K, 3] in metres."""
+        uniforms = rng.random((count, scenario.num_users, 3 + self.scattering.uniforms_per_user(scenario)), np.float32)
+        geometry = place_users(scenario, uniforms[..., :3])
+        return self.scattering.channels(scenario, geometry, uniforms[..., 3:]), geometry.positions_m
+
+
+class ChannelModel:
+    """A scenario's channel model."""
+
+    def __init__(self, scenario: ScenarioFields) -> None:
+        self._scenario, self._entry = scenario, CHANNELS.chosen(scenario)
+        self.fading: Callable[..., Any] | None = self._entry.traits["fading"]
+        """`fading(scenario, rng, count)`, for episodes of many slots; None if the model gives only whole draws."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Channels, Real | None]:
+        """Complex64 G [count, K, N, 2, 2], and the users' positions if the model has them."""
+        entry, shape = self._entry, self._scenario.channel_shape
+        if isinstance(entry.target, RicianModel):
+            return entry.target.with_positions(self._scenario, rng, count)
+        # A user's model is asked for one draw at a time, so that a seed gives the same draws in batches of any size.
+        function, what = entry.bound(self._scenario), f"the result of {entry.title} for count = 1"
+        channels = np.empty((count, *shape), np.complex64)
+        for index in range(count):
+            channels[index] = checked_channels(entry.call(function, rng, 1), (1, *shape), what)[0]
+        return channels, None
+
+
+register_channel("kronecker", RicianModel(kronecker), reads=CHANNEL_FIELDS)
+register_channel("depolarized", RicianModel(depolarized), reads=CHANNEL_FIELDS)

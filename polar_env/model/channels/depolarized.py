@@ -3,25 +3,20 @@
 G[k, n] = √μ_k (l·a_kn·I + s·Λ ⊙ W_kn) R(α_k).
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polar_env.arrays import Array
+from polar_env.arrays import Channels, Real
 from polar_env.model.channels.rician import Geometry, gaussian, polarization_matrix
-
-if TYPE_CHECKING:
-    from polar_env.model.scenario import Scenario
+from polar_env.model.fields import ScenarioFields
 
 
-def uniforms_per_user(scenario: Scenario) -> int:
+def uniforms_per_user(scenario: ScenarioFields) -> int:
     return 8 * scenario.num_antennas + 1
 
 
-def channels(scenario: Scenario, geometry: Geometry, uniforms: Array) -> Array:
+def channels(scenario: ScenarioFields, geometry: Geometry, uniforms: Real) -> Channels:
     deviation = geometry.scattered * polarization_matrix(scenario).repeat(scenario.num_antennas)
     upright = gaussian(deviation, uniforms[..., 1:]).reshape(2, len(uniforms), -1, 2, 2, scenario.num_antennas)
     upright[..., 0, 0, :] += geometry.direct

@@ -1,23 +1,17 @@
 """The paper's channel (Eq. 4): G[k, n] = √μ_k (l·a_kn + s·g_kn) Λ."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from polar_env.arrays import Array
+from polar_env.arrays import Channels, Real
 from polar_env.model.channels.rician import Geometry, gaussian, polarization_matrix
-
-if TYPE_CHECKING:
-    from polar_env.model.scenario import Scenario
+from polar_env.model.fields import ScenarioFields
 
 
-def uniforms_per_user(scenario: Scenario) -> int:
+def uniforms_per_user(scenario: ScenarioFields) -> int:
     return 2 * scenario.num_antennas
 
 
-def channels(scenario: Scenario, geometry: Geometry, uniforms: Array) -> Array:
+def channels(scenario: ScenarioFields, geometry: Geometry, uniforms: Real) -> Channels:
     fading = gaussian(geometry.scattered, uniforms)
     fading += geometry.direct
     # One matrix product interleaves the parts and applies Λ; each entry has a single term, so it is exact.

@@ -1,37 +1,33 @@
 """What the Rician models share: user positions, path loss, steering vectors and scattering."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import Array
-
-if TYPE_CHECKING:
-    from polar_env.model.scenario import Scenario
+from polar_env.arrays import Real
+from polar_env.model.fields import ScenarioFields
 
 
 class Geometry(NamedTuple):
     """Where the users are, and what follows from it."""
 
-    positions_m: Array
+    positions_m: Real
     """[draws, K, 3]."""
-    direct: Array
+    direct: Real
     """√μ·l·a_kn as real and imaginary parts, [2, draws, K, N]."""
-    scattered: Array
+    scattered: Real
     """√μ·s, [draws, K, 1]."""
 
 
 @lru_cache(maxsize=16)
-def antenna_phases(antennas_x: int, antennas_z: int) -> Array:
+def antenna_phases(antennas_x: int, antennas_z: int) -> Real:
     """π·(ix, iz) for antenna n = ix·Nz + iz, as [2, N]."""
     return (np.pi * np.indices((antennas_x, antennas_z)).reshape(2, -1)).astype(np.float32)
 
 
-def place_users(scenario: Scenario, uniforms: Array) -> Geometry:
+def place_users(scenario: ScenarioFields, uniforms: Real) -> Geometry:
     """Spread users over the box from uniforms [draws, K, 3]; Eq. 3 gives the steering vector."""
     x, y, z = (
         low + (high - low) * uniforms[..., axis].astype(np.float64) for axis, (low, high) in enumerate(scenario.box_m)
@@ -46,7 +42,7 @@ def place_users(scenario: Scenario, uniforms: Array) -> Geometry:
     return Geometry(np.stack([x, y, z], -1), direct, scattered)
 
 
-def polar(radius: Array, angle: Array) -> Array:
+def polar(radius: Real, angle: Real) -> Real:
     """radius·exp(j·angle), with the real and imaginary parts on a new first axis."""
     parts = np.empty((2, *angle.shape), np.float32)
     np.cos(angle, out=parts[0])
@@ -55,7 +51,7 @@ def polar(radius: Array, angle: Array) -> Array:
     return parts
 
 
-def gaussian(deviation: Array, uniforms: Array) -> Array:
+def gaussian(deviation: Real, uniforms: Real) -> Real:
     """CN(0, deviation²) by Box and Muller's method, as parts [2, ..., n] from uniforms [..., 2n]."""
     half = uniforms.shape[-1] // 2
     radius = 1 - uniforms[..., :half]
@@ -65,7 +61,7 @@ def gaussian(deviation: Array, uniforms: Array) -> Array:
     return polar(radius, uniforms[..., half:] * (2 * math.pi))
 
 
-def polarization_matrix(scenario: Scenario) -> Array:
+def polarization_matrix(scenario: ScenarioFields) -> Real:
     """Λ of Eq. 5."""
     cross = math.sqrt(scenario.inverse_xpd)
     return (np.array([[1, cross], [cross, 1]]) / math.sqrt(1 + scenario.inverse_xpd)).astype(np.float32)

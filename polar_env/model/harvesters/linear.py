@@ -1,23 +1,14 @@
 """The paper's harvester."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from polar_env.arrays import Array
-
-if TYPE_CHECKING:
-    from polar_env.model.scenario import Scenario
+from polar_env.arrays import Real
+from polar_env.model.fields import ScenarioFields
 
 
 class Linear:
     """P = χ·x."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: ScenarioFields) -> None:
         self.efficiency = scenario.harvest_efficiency
 
-    def output_w(self, input_w: Array) -> Array:
+    def output_w(self, input_w: Real) -> Real:
         return self.efficiency * input_w
-
-    def input_w(self, output_w: float) -> float:
-        return output_w / self.efficiency

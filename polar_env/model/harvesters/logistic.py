@@ -1,28 +1,23 @@
 """The saturating harvester of Boshkovska, Ng, Zlatanov and Schober."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polar_env.arrays import Array, at_most, namespace
+from polar_env.arrays import Real, at_most, namespace
+from polar_env.model.fields import ScenarioFields
 from polar_env.units import watts
-
-if TYPE_CHECKING:
-    from polar_env.model.scenario import Scenario
 
 
 class Logistic:
     """P = M·(1 - exp(-a·x)) / (1 + exp(-a·(x - b))): a logistic curve moved and scaled to start at zero."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: ScenarioFields) -> None:
         self.saturation_w = watts(scenario.harvester_saturation_dbm)
         self.steepness = scenario.harvester_steepness_per_w
         self.offset = self.steepness * watts(scenario.harvester_midpoint_dbm)
 
-    def output_w(self, input_w: Array) -> Array:
+    def output_w(self, input_w: Real) -> Real:
         xp = namespace(input_w)
         drive = self.steepness * input_w
         return self.saturation_w * -xp.expm1(-drive) / (1 + xp.exp(at_most(self.offset - drive, 80.0)))

@@ -1,0 +1,67 @@
+"""How a user divides what it receives between its decoder and its harvester."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from polar_env.arrays import PerUser, namespace
+from polar_env.errors import unknown
+from polar_env.model.fields import ScenarioFields
+from polar_env.model.harvesters import Harvester
+from polar_env.settings import FieldError
+from polar_env.units import BITS_PER_NAT
+
+
+class Receiver(ABC):
+    """Rates and harvested powers, given the split ζ."""
+
+    switches_time: ClassVar[bool]
+
+    def __init__(self, scenario: ScenarioFields, harvester: Harvester) -> None:
+        self.decoder_noise_w, self.harvester = scenario.decoder_noise_w, harvester
+
+    @abstractmethod
+    def rates(self, useful_w: PerUser, clutter_w: PerUser, splits: PerUser | float) -> PerUser:
+        """R_k in bit/s/Hz, from the useful power and from the interference with the antenna's noise."""
+
+    @abstractmethod
+    def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
+        """P_k, from all that reaches the user."""
+
+
+def capacity(sinr: PerUser) -> PerUser:
+    """log2(1 + SINR)."""
+    return namespace(sinr).log1p(sinr) * BITS_PER_NAT
+
+
+class PowerSplitting(Receiver):
+    """The paper's receiver: ζ is the share of the power that is decoded."""
+
+    switches_time = False
+
+    def rates(self, useful_w: PerUser, clutter_w: PerUser, splits: PerUser | float) -> PerUser:
+        return capacity(splits * useful_w / (splits * clutter_w + self.decoder_noise_w))
+
+    def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
+        return self.harvester.output_w((1.0 - splits) * received_w)
+
+
+class TimeSwitching(Receiver):
+    """ζ is the share of the time spent decoding."""
+
+    switches_time = True
+
+    def rates(self, useful_w: PerUser, clutter_w: PerUser, splits: PerUser | float) -> PerUser:
+        return splits * capacity(useful_w / (clutter_w + self.decoder_noise_w))
+
+    def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
+        return (1.0 - splits) * self.harvester.output_w(received_w)
+
+
+RECEIVERS: dict[str, type[Receiver]] = {"power-splitting": PowerSplitting, "time-switching": TimeSwitching}
+
+
+def receiver_of(scenario: ScenarioFields, harvester: Harvester) -> Receiver:
+    """The scenario's receiver, feeding `harvester`."""
+    if scenario.receiver not in RECEIVERS:
+        raise FieldError(unknown("receiver", scenario.receiver, RECEIVERS), "receiver")
+    return RECEIVERS[scenario.receiver](scenario, harvester)
