@@ -1,13 +1,16 @@
 """The problem: scenarios, channels, the score, the Gymnasium env and a fair evaluation."""
 
-import gymnasium
-
 from polar_env.data.files import ChannelFile
 from polar_env.data.sampler import sample_channels
+from polar_env.envs.arguments import ONE_STEP_ID as ENV_ID
+from polar_env.envs.arguments import SEQUENTIAL_ID
+from polar_env.envs.registration import register_ids
+from polar_env.envs.varying import VaryScenario, VaryScenarioVector
 from polar_env.envs.wrappers import Compact, CompactVector
 from polar_env.errors import InputError
 from polar_env.evaluation import Agent, Results, evaluate
 from polar_env.model.channels import register_channel
+from polar_env.model.channels.fading import Fading
 from polar_env.model.encoding import (
     Design,
     action_from_design,
@@ -25,15 +28,19 @@ from polar_env.model.score import Score, score, score_design
 __all__ = [
     "ENV_ID",
     "PRESETS",
+    "SEQUENTIAL_ID",
     "Agent",
     "ChannelFile",
     "Compact",
     "CompactVector",
     "Design",
+    "Fading",
     "InputError",
     "Results",
     "Scenario",
     "Score",
+    "VaryScenario",
+    "VaryScenarioVector",
     "action_from_design",
     "channels_from_observation",
     "design_from_action",
@@ -48,10 +55,4 @@ __all__ = [
     "score_design",
 ]
 
-ENV_ID = "PolarSWIPT-v0"
-
-gymnasium.register(
-    ENV_ID,
-    entry_point="polar_env.envs.env:PolarSWIPTEnv",
-    vector_entry_point="polar_env.envs.vector:PolarSWIPTVectorEnv",
-)
+register_ids()

@@ -13,7 +13,7 @@ from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import agents
 from polar_env import ENV_ID, Compact, CompactVector, InputError, Scenario, sample_channels
-from polar_env.envs.render import beam_patterns
+from polar_env.envs.render.panels import beam_patterns
 
 
 @pytest.mark.parametrize("compact", [False, True])

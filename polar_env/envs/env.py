@@ -1,16 +1,83 @@
-"""The Gymnasium env `PolarSWIPT-v0`."""
+"""The single envs' shared code, and the Gymnasium env `PolarSWIPT-v0`."""
 
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.error import ResetNeeded
 
 from polar_env.arrays import Array
-from polar_env.envs.episodes import RENDER_FPS, RENDER_MODES, ChannelsLike, Episodes
-from polar_env.model.encoding import action_space, observation_space
-from polar_env.model.scenario import Scenario, ScenarioLike
+from polar_env.envs.arguments import ChannelsLike, EnvScenario
+from polar_env.envs.base import RENDER_MODES, EnvBase
+from polar_env.envs.episodes import Episodes, OneStepEpisodes, Share
+from polar_env.envs.info import Info
+from polar_env.model.checks import checked_action
+from polar_env.model.encoding import action_space
 
 
-class PolarSWIPTEnv(gym.Env[Array, Array]):
+class SingleEnv(EnvBase, gym.Env[Array, Array]):
+    """An env that plays one episode at a time, of the kind `episodes_class`."""
+
+    def __init__(
+        self,
+        scenario: EnvScenario = "paper",
+        channels: ChannelsLike | None = None,
+        render_mode: str | None = None,
+        **overrides: Any,
+    ) -> None:
+        self._set_up(scenario, channels, render_mode, overrides)
+        self.observation_space = self.episodes_class.observation_space(self.scenario)
+        self.action_space = action_space(self.scenario)
+        self._action_shape = self.action_space.shape
+        self._episode: Episodes | None = None
+
+    @property
+    def channels(self) -> Array:
+        """The true G behind the last observation, [K, N, 2, 2]."""
+        return self._begun().channels.copy()
+
+    @property
+    def observation(self) -> Array | None:
+        """The last observation, as it was before any wrapper; None before the first reset."""
+        return None if self._episode is None else self._episode.observations
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, Info]:
+        """Begin an episode. `options` may give its channels, and any scenario field that keeps the spaces."""
+        stream = self._main_stream() if seed is None else self._seed(seed)
+        scenario, given = self._next_episode(stream, options, ())
+        self._episode = episode = self.episodes_class(scenario, [Share(stream, 1)], given, single=True)
+        self._scenario = scenario
+        if self._render_mode == "human":
+            self.render()
+        return episode.observations.copy(), episode.first_info()
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
+        """Score the action. A refused action leaves the episode as it was."""
+        episode = self._begun()
+        if episode.over:
+            length = "its last slot" if episode.TRUNCATES else "one step"
+            raise ResetNeeded(f"the episode is over after {length}; call reset() before the next step()")
+        self.action = action = checked_action(action, self._action_shape)
+        reward, info = episode.step(self._scenario, action, self._render_mode is not None)
+        if self._render_mode == "human":
+            self.render()
+        truncated = episode.over and episode.TRUNCATES
+        return episode.observations.copy(), float(reward), episode.over and not truncated, truncated, info
+
+    def render(self) -> Any:
+        """The last step as uint8 [height, width, 3], or in a window."""
+        frames = self._render_mode and self._frames(self._scenario, [self._begun().scene(())])
+        return frames[0] if frames else None
+
+    def close(self) -> None:
+        self._close_window()
+
+    def _begun(self) -> Episodes:
+        if self._episode is None:
+            raise ResetNeeded("there is no episode yet; call reset() first")
+        return self._episode
+
+
+class PolarSWIPTEnv(SingleEnv):
     """One step an episode: observe K users' polarized channels, choose a full design, get its reward.
 
     | observation block | size | meaning                                                     |
@@ -24,61 +91,31 @@ class PolarSWIPTEnv(gym.Env[Array, Array]):
     | θ, φ         | [N + K, 2]  | π(a + 1)                                 |
     | ζ            | [K]         | (a + 1) / 2                              |
 
-    The reward is Σ R_k - ρ Σ relu(R_th - R_k) - η Σ relu(1 - P_k / P_th). The step's `info` has `sum_rate`,
-    `rates`, `harvested_w`, `rate_shortfall`, `harvest_shortfall` and `feasible`.
+    The reward is objective - ρ Σ relu(R_th - R_k) - η Σ relu(1 - P_k / P_th), and `info` has its terms. The problem
+    is that of Aghaei-Karkaj et al., "Polarforming-Enabled Power-Splitting SWIPT: A GNN-Based Optimization Approach".
 
     Args:
         scenario: a preset's name, a `Scenario` or a TOML file.
         channels: a channel file to draw from, in place of the scenario's model.
         render_mode: "rgb_array" or "human".
         overrides: any scenario field.
+
+    Examples:
+        >>> env = gym.make("PolarSWIPT-v0", scenario="indoor")
+        >>> observation, _ = env.reset(seed=0)
+        >>> _, reward, terminated, _, info = env.step(env.action_space.sample())
+        >>> observation.shape, terminated, info["rates"].shape
+        ((516,), True, (4,))
     """
 
-    metadata = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}  # noqa: RUF012
-
-    def __init__(
-        self,
-        scenario: ScenarioLike = "paper",
-        channels: ChannelsLike | None = None,
-        render_mode: str | None = None,
-        **overrides: Any,
-    ) -> None:
-        self.scenario = Scenario.load(scenario, **overrides)
-        self.render_mode = render_mode
-        self.observation_space = observation_space(self.scenario)
-        self.action_space = action_space(self.scenario)
-        self._episodes = Episodes(self.scenario, None, channels, render_mode)
+    episodes_class = OneStepEpisodes
+    metadata = {"render_modes": list(RENDER_MODES), "render_fps": 2}  # noqa: RUF012
 
     @property
-    def channels(self) -> Array:
-        """The true G of the current episode, [K, N, 2, 2]."""
-        return self._episodes.current("channels").copy()
+    def read_ahead(self) -> tuple[Array, int]:
+        """The block of observations [m, size] that the episode came from, and its row, for a form to prepare at once.
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        """Draw channels, or take `options["channels"]`."""
-        super().reset(seed=seed)
-        observation = self._episodes.begin(self.np_random, options)
-        if self.render_mode == "human":
-            self.render()
-        return observation, {}
-
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        outcome = self._episodes.finish(action)
-        if self.render_mode == "human":
-            self.render()
-        info = {
-            "sum_rate": float(outcome.sum_rate),
-            "rates": outcome.rates,
-            "harvested_w": outcome.harvested_w,
-            "rate_shortfall": float(outcome.rate_shortfall),
-            "harvest_shortfall": float(outcome.harvest_shortfall),
-            "feasible": bool(outcome.feasible),
-        }
-        return self._episodes.current("observations").copy(), float(outcome.reward), True, False, info
-
-    def render(self) -> Array | None:
-        frames = self._episodes.render(self._episodes.scenes())
-        return frames[0] if frames else None
-
-    def close(self) -> None:
-        self._episodes.close()
+        The block is the same object for as long as it lasts. It holds draws to come, so it is not for agents.
+        """
+        episode: Any = self._begun()
+        return episode.read_ahead

@@ -1,108 +1,200 @@
-"""What the single and the vector env share: the draws to come and the episodes now open."""
+"""Episodes that began together, of either kind: what the single and the vector envs play."""
 
-import os
-from typing import Any
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Box
 
 from polar_env.arrays import Array
-from polar_env.data.files import ChannelFile
-from polar_env.data.sampler import ChannelSampler, Draws, Pool, draws_within
-from polar_env.errors import InputError, unknown
-from polar_env.model.encoding import action_size, checked_action, checked_channels
+from polar_env.data.traces import Traces, checked_arrivals, episode_seeds
+from polar_env.envs.info import Info, blank_info, step_info
+from polar_env.envs.streams import Stream
+from polar_env.errors import InputError
+from polar_env.model.checks import checked_channels
+from polar_env.model.dynamics import SlotScore, initial_storage, observe, play_slot, sequential_observation_space
+from polar_env.model.encoding import observation_space
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import Score, score
+from polar_env.model.score import score
 
-RENDER_MODES = ("rgb_array", "human")
-RENDER_FPS = 2
-ChannelsLike = Pool | str | os.PathLike[str]
+SLOTS_SHOWN = 128
+"""A frame shows the batteries and queues of this many slots, and no more are kept."""
+
+Rows = int | slice | tuple[()]
 
 
-class Episodes:
-    """One open episode (`count=None`), or `count` of them along a first axis.
+class History(NamedTuple):
+    """An episode's latest slots. Each array is [slots, K], taken after the slot."""
 
-    Draws are made ahead in blocks. The blocks start small after each seeding and grow, so that reseeding
-    every episode stays cheap.
-    """
+    first_slot: int
+    battery: Array
+    queue: Array
+    outage: Array
+    dropped: Array
 
-    def __init__(
-        self, scenario: Scenario, count: int | None, channels: ChannelsLike | None, render_mode: str | None
-    ) -> None:
-        if render_mode not in (None, *RENDER_MODES):
-            raise InputError(unknown("render_mode", render_mode, RENDER_MODES))
-        if isinstance(channels, str | os.PathLike):
-            channels = ChannelFile(channels, scenario)
-        self.scenario, self.pool, self.count, self.render_mode = scenario, channels, count, render_mode
-        self.batch = () if count is None else (count,)
-        self.action_shape = (*self.batch, action_size(scenario))
-        self.action: Array | None = None
-        """The action that ended the episode; None while it is open."""
-        self._most_ahead = max(1, draws_within(scenario, 2**18, 256) // (count or 1))
-        self._sampler: ChannelSampler | None = None
-        self._open: tuple[Draws, int | slice] | None = None
-        self._window: Any = None
 
-    def begin(self, rng: np.random.Generator, options: dict[str, Any] | None = None) -> Array:
-        """Open the next episodes, and return their observations."""
-        if self._sampler is None or self._sampler.rng is not rng:
-            self._sampler = ChannelSampler(self.scenario, rng, self.pool)
-            self._next = self._ahead = 0
-        if options:
-            self._open = self._sampler.observe(self._given(options)), self._index(0)
-        else:
-            if self._next == self._ahead:
-                self._next, self._ahead = 0, min(max(1, 4 * self._ahead), self._most_ahead)
-                self._block = self._sampler.draw(self._ahead * (self.count or 1))
-            self._open = self._block, self._index(self._next)
-            self._next += 1
-        self.action = None
-        return self.current("observations").copy()
+class Scene(NamedTuple):
+    """What a frame shows of one episode."""
 
-    def finish(self, action: Any) -> Score:
-        """Score the action. A refused action leaves the episodes open."""
-        channels = self.current("channels")
-        if self.action is not None:
-            raise ResetNeeded("the episode is over after one step; call reset() before the next step()")
-        self.action = checked_action(action, self.action_shape)
-        return score(self.scenario, channels, self.action)
+    channels: Array
+    positions_m: Array | None
+    action: Array | None
+    slot: SlotScore | None = None
+    history: History | None = None
 
-    def current(self, field: str) -> Any:
-        """One field of `Draws`, for the episodes now open."""
-        if self._open is None:
-            raise ResetNeeded("there is no episode yet; call reset() first")
-        values = getattr(self._open[0], field)
-        return None if values is None else values[self._open[1]]
 
-    def scenes(self) -> list[tuple[Array, ...]]:
-        """Each open or just ended episode's channels, positions and action."""
-        fields = self.current("channels"), self.current("positions_m"), self.action
-        if self.count is None:
-            return [fields]
-        return [tuple(None if field is None else field[row] for field in fields) for row in range(self.count)]
+class Share(NamedTuple):
+    """Some episodes of a batch, and the stream that they are drawn from."""
 
-    def render(self, scenes: list[Any]) -> list[Array] | None:
-        """A frame for each scene, or the first one in a window."""
-        if self.render_mode is None:
-            return None
-        from polar_env.envs.render import Scene, Window, frame
+    stream: Stream
+    count: int
 
-        if self.render_mode == "rgb_array":
-            return [frame(self.scenario, Scene(*scene)) for scene in scenes]
-        self._window = self._window or Window()
-        self._window.show(frame(self.scenario, Scene(*scenes[0])), 1 / RENDER_FPS)
-        return None
 
-    def close(self) -> None:
-        if self._window is not None:
-            self._window.close()
-            self._window = None
+class Episodes(ABC):
+    """A batch of episodes that step and end together. With `single` it is one episode, and has no batch axis."""
 
-    def _index(self, turn: int) -> int | slice:
-        return turn if self.count is None else slice(turn * self.count, (turn + 1) * self.count)
+    TRUNCATES: ClassVar[bool]
+    """Whether the end is a truncation, and not a termination."""
+    GIVEN: ClassVar[tuple[str, ...]]
+    """The reset options that replace what would be drawn."""
 
-    def _given(self, options: dict[str, Any]) -> Array:
-        if others := set(options) - {"channels"}:
-            raise InputError(unknown("reset option", others.pop(), ["channels"]))
-        shape = self.scenario.channel_shape
-        return checked_channels(options["channels"], (*self.batch, *shape)).reshape(-1, *shape)
+    observations: Array
+    channels: Array
+    over = False
+
+    @abstractmethod
+    def __init__(self, scenario: Scenario, shares: Sequence[Share], given: Mapping[str, Array], single: bool) -> None:
+        """Begin. `given` comes from `checked`, and always has a batch axis."""
+
+    @staticmethod
+    @abstractmethod
+    def observation_space(scenario: Scenario) -> Box: ...
+
+    @staticmethod
+    @abstractmethod
+    def checked(scenario: Scenario, name: str, values: Any, batch: tuple[int, ...]) -> Array:
+        """A private copy of one of the `GIVEN` options."""
+
+    @abstractmethod
+    def step(self, scenario: Scenario, actions: Array, rendered: bool) -> tuple[Array, Info]:
+        """The rewards and the `info` of checked actions. `rendered` keeps what frames need."""
+
+    @abstractmethod
+    def scene(self, row: Rows) -> Scene:
+        """The last step of one episode, or its beginning. A single episode's row is ()."""
+
+    def first_info(self) -> Info:
+        """The keys of a step's `info`, before anything is scored."""
+        return blank_info(self.channels.shape[:-3])
+
+
+def _row(values: Array | None, row: Rows) -> Any:
+    return None if values is None else values[row]
+
+
+class OneStepEpisodes(Episodes):
+    """One draw and one action each."""
+
+    TRUNCATES = False
+    GIVEN = ("channels",)
+    _actions: Array | None = None
+
+    def __init__(self, scenario: Scenario, shares: Sequence[Share], given: Mapping[str, Array], single: bool) -> None:
+        parts, done = [], 0
+        for stream, count in shares:
+            if given:
+                draws, start = stream.observe(scenario, given["channels"][done : done + count]), 0
+            else:
+                draws, start = stream.take(scenario, count)
+            rows, done = start if single else slice(start, start + count), done + count
+            parts.append((draws.channels[rows], draws.observations[rows], _row(draws.positions_m, rows)))
+        if len(parts) > 1:
+            parts[0] = tuple(None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))  # type: ignore[assignment]
+        self.channels, self.observations, self._positions_m = parts[0]
+        self.read_ahead = draws.observations, start
+
+    @staticmethod
+    def observation_space(scenario: Scenario) -> Box:
+        return observation_space(scenario)
+
+    @staticmethod
+    def checked(scenario: Scenario, name: str, values: Any, batch: tuple[int, ...]) -> Array:
+        return checked_channels(values, (*batch, *scenario.channel_shape))
+
+    def step(self, scenario: Scenario, actions: Array, rendered: bool) -> tuple[Array, Info]:
+        outcome = score(scenario, self.channels, actions)
+        self.over, self._actions = True, actions.copy() if rendered else None
+        return outcome.reward, step_info(scenario, outcome)
+
+    def scene(self, row: Rows) -> Scene:
+        return Scene(self.channels[row], _row(self._positions_m, row), _row(self._actions, row))
+
+
+class SequentialEpisodes(Episodes):
+    """`scenario.slots` slots each, with batteries and queues."""
+
+    TRUNCATES = True
+    GIVEN = ("channels", "arrivals")
+
+    def __init__(self, scenario: Scenario, shares: Sequence[Share], given: Mapping[str, Array], single: bool) -> None:
+        seeds = np.concatenate([episode_seeds(stream.rng, count) for stream, count in shares])
+        self._traces = Traces(scenario, seeds, shares[0].stream.pool, **given)
+        self._rows = 0 if single else slice(None)
+        self._storage = self._first_storage = initial_storage(scenario, () if single else (len(seeds),))
+        self._outcomes: deque[SlotScore] = deque(maxlen=SLOTS_SHOWN)
+        self._next_slot(scenario)
+        self._shown_channels, self._actions = self.channels, None
+
+    @staticmethod
+    def observation_space(scenario: Scenario) -> Box:
+        return sequential_observation_space(scenario)
+
+    @staticmethod
+    def checked(scenario: Scenario, name: str, values: Any, batch: tuple[int, ...]) -> Array:
+        check, slot_shape = checked_channels, scenario.channel_shape
+        if name == "arrivals":
+            check, slot_shape = checked_arrivals, (scenario.num_users,)  # type: ignore[assignment]
+        shape = getattr(values, "shape", ())
+        if shape[len(batch) + 1 :] == slot_shape and (slots := shape[len(batch)]) != scenario.slots:
+            raise InputError(
+                f"{name} has {slots} slots, not the scenario's {scenario.slots}; add the option 'slots': {slots}"
+            )
+        return check(values, (*batch, scenario.slots, *slot_shape))
+
+    def step(self, scenario: Scenario, actions: Array, rendered: bool) -> tuple[Array, Info]:
+        outcome = play_slot(scenario, self._storage, self.channels, actions)
+        if rendered:
+            self._shown_channels, self._actions = self.channels, actions.copy()
+            self._outcomes.append(SlotScore(*(np.copy(field) for field in outcome)))
+        self._storage, self.over = outcome.storage, self._traces.taken == self._traces.scenario.slots
+        self._next_slot(scenario)
+        info = step_info(scenario, outcome)
+        info["battery"], info["queue"] = outcome.battery.copy(), outcome.queue
+        info["outage"], info["dropped"] = outcome.outage.copy(), outcome.dropped.copy()
+        return outcome.reward, info
+
+    def first_info(self) -> Info:
+        battery, queue = self._first_storage
+        stored = {"battery": battery, "queue": queue, "outage": queue, "dropped": queue}
+        return super().first_info() | {name: values.copy() for name, values in stored.items()}
+
+    def scene(self, row: Rows) -> Scene:
+        users = self._traces.scenario.num_users
+        columns = [
+            np.reshape([getattr(outcome, name)[row] for outcome in self._outcomes], (-1, users))
+            for name in History._fields[1:]
+        ]
+        return Scene(
+            self._shown_channels[row],
+            _row(_row(self._traces.positions_m, self._rows), row),
+            _row(self._actions, row),
+            SlotScore(*(field[row] for field in self._outcomes[-1])) if self._outcomes else None,
+            History(self._traces.taken - len(self._outcomes), *columns),
+        )
+
+    def _next_slot(self, scenario: Scenario) -> None:
+        slot = self._traces.next_slot(self._rows)
+        self.channels, self._storage = slot.channels, self._storage.after_arrivals(slot.arrivals)
+        self.observations = observe(scenario, slot.observations, self._storage)

@@ -1,91 +1,213 @@
-"""The native batched env behind `gym.make_vec`."""
+"""The native batched envs behind `gym.make_vec`: their shared code, and the twin of `PolarSWIPT-v0`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from polar_env import budgets
 from polar_env.arrays import Array
 from polar_env.data.sampler import draws_within
+from polar_env.envs.arguments import ChannelsLike, EnvScenario, checked_autoreset_mode, checked_mask
+from polar_env.envs.base import EnvBase
+from polar_env.envs.cohorts import Cohort, Cohorts
 from polar_env.envs.env import PolarSWIPTEnv
-from polar_env.envs.episodes import ChannelsLike, Episodes
+from polar_env.envs.episodes import OneStepEpisodes, Share
+from polar_env.envs.info import Info
+from polar_env.envs.streams import Stream
 from polar_env.errors import InputError
-from polar_env.model.encoding import action_space, observation_space
-from polar_env.model.scenario import Scenario, ScenarioLike
+from polar_env.model.checks import checked_action
+from polar_env.model.encoding import action_space
 
-MAX_BATCH_BYTES = 2**28
+Seeds = int | Sequence[int | None] | None
 
 
-class PolarSWIPTVectorEnv(VectorEnv[Array, Array, Array]):
-    """`num_envs` episodes a step, with the arguments of `PolarSWIPTEnv`.
-
-    Every step ends all episodes and returns the next observations (`AutoresetMode.SAME_STEP`). The ended
-    episodes are in `info["final_obs"]` and `info["final_info"]`. One seed drives the whole batch, which meets
-    the draws that a single env meets one after another.
-    """
-
-    metadata = PolarSWIPTEnv.metadata | {"autoreset_mode": AutoresetMode.SAME_STEP}
+class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
+    """An env that plays `num_envs` episodes at once, of the kind `episodes_class`. They share one scenario."""
 
     def __init__(
         self,
         num_envs: int = 1,
-        scenario: ScenarioLike = "paper",
+        scenario: EnvScenario = "paper",
         channels: ChannelsLike | None = None,
         render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str | None = None,
         **overrides: Any,
     ) -> None:
-        self.scenario = Scenario.load(scenario, **overrides)
-        most = draws_within(self.scenario, MAX_BATCH_BYTES, 2**24)
+        self._set_up(scenario, channels, render_mode, overrides)
+        most = draws_within(self.scenario, budgets.VECTOR_ENV, 2**24)
         if not isinstance(num_envs, int | np.integer) or not 1 <= num_envs <= most:
             raise InputError(f"num_envs must be from 1 to {most} for this scenario's size, got {num_envs!r}")
-        self.num_envs, self.render_mode = num_envs, render_mode
-        self.single_observation_space = observation_space(self.scenario)
+        mode = checked_autoreset_mode(autoreset_mode or self.metadata["autoreset_mode"])
+        self.metadata = self.metadata | {"autoreset_mode": mode}
+        self.single_observation_space = self.episodes_class.observation_space(self.scenario)
         self.single_action_space = action_space(self.scenario)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._episodes = Episodes(self.scenario, num_envs, channels, render_mode)
-        self._scenes: list[Any] = []
+        self.ended_scenario = self.scenario
+        """The scenario of the episodes that the last step scored."""
+        self._all_rows = np.arange(num_envs)
+        self._action_shape = (len(self._all_rows), *self.single_action_space.shape)
+        self._row_streams: list[Stream] = []
+        self._open: Cohorts | None = None
+
+    @property
+    def num_envs(self) -> int:  # type: ignore[override]
+        return len(self._all_rows)
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        return self.metadata["autoreset_mode"]
 
     @property
     def channels(self) -> Array:
-        """The true G of the open episodes, [num_envs, K, N, 2, 2]."""
-        return self._episodes.current("channels").copy()
+        """The true G behind the last observations, [num_envs, K, N, 2, 2]."""
+        return self._begun().channels.copy()
 
-    def reset(
-        self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
-        """Draw channels, or take `options["channels"]`. A list of seeds is mixed into one."""
-        if isinstance(seed, list | tuple):
-            seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
-        super().reset(seed=seed)
-        observations = self._episodes.begin(self.np_random, options)
-        self._show()
-        return observations, {}
+    @property
+    def observation(self) -> Array | None:
+        """The last observations, as they were before any wrapper; None before the first reset."""
+        return None if self._open is None else self._open.observations
 
-    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        outcome = self._episodes.finish(actions)._asdict()
-        self._show()
-        rewards, ended = outcome.pop("reward"), np.ones(self.num_envs, bool)
-        outcome |= {f"_{name}": ended.copy() for name in outcome}
-        info = outcome | {
-            "final_obs": self._episodes.current("observations"),
-            "_final_obs": ended.copy(),
-            "final_info": outcome,
-            "_final_info": ended.copy(),
-        }
-        return self._episodes.begin(self.np_random), rewards, ended, ~ended, info
+    @property
+    def np_random(self) -> Any:
+        """The batch's generator or, after a list of seeds, a tuple with each env's."""
+        return tuple(stream.shared_rng() for stream in self._row_streams) or super().np_random
 
-    def _show(self) -> None:
-        if self.render_mode is not None:
-            self._scenes = self._episodes.scenes()
-        if self.render_mode == "human":
-            self.render()
+    @np_random.setter
+    def np_random(self, rng: np.random.Generator) -> None:
+        EnvBase.np_random.fset(self, rng)  # type: ignore[attr-defined]
+        self._row_streams = []
+
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Array, Info]:
+        """Begin all episodes, or those of `options["reset_mask"]`. The other options are the single env's.
+
+        One seed drives the whole batch. A list gives each env its own seed, as a single env would take it.
+        """
+        options = dict(options or {})
+        mask = checked_mask(options.pop("reset_mask", np.ones(self.num_envs, bool)), self.num_envs)
+        if not mask.all():
+            self._begun()
+            if (
+                self.scenario_source
+                or self._scenario != self._base_scenario
+                or options.keys() - self.episodes_class.GIVEN
+            ):
+                raise InputError(
+                    "the envs of a vector env share one scenario, so they cannot reset apart while it varies"
+                )
+        self._seed_rows(seed, mask)
+        fresh = self._begin(mask, options)
+        cohorts = self._show(self._begun())
+        info = {key: np.zeros((self.num_envs, *each.shape[1:]), each.dtype) for key, each in fresh.first_info().items()}
+        for key, values in fresh.first_info().items():
+            info[key][mask] = values
+        return cohorts.observations.copy(), _masked(info, mask)
+
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
+        """Score the actions. Refused actions leave the episodes as they were."""
+        cohorts, mode, fresh = self._begun(), self.autoreset_mode, None
+        self.action = actions = checked_action(actions, self._action_shape)
+        if mode is not AutoresetMode.SAME_STEP and (waiting := cohorts.over).any():
+            if mode is AutoresetMode.DISABLED:
+                raise ResetNeeded('some episodes are over; call reset(options={"reset_mask": terminated | truncated})')
+            fresh, cohorts = self._begin(waiting), self._begun()
+        rewards, infos = zip(
+            *(
+                (np.zeros(len(rows)), episodes.first_info())
+                if episodes is fresh
+                else episodes.step(self._scenario, own_actions, self._render_mode is not None)
+                for (rows, episodes), own_actions in zip(cohorts, cohorts.split(actions), strict=True)
+            ),
+            strict=True,
+        )
+        self._show(cohorts)
+        ended, outcomes = cohorts.over, cohorts.merged_info(infos)
+        info = _masked(outcomes, np.ones(self.num_envs, bool))
+        if mode is AutoresetMode.SAME_STEP and ended.any():
+            final_info = info.copy() if ended.all() else _masked(outcomes, ended)
+            info |= _masked({"final_obs": cohorts.observations, "final_info": final_info}, ended)
+            self._begin(ended)
+        never = np.zeros(self.num_envs, bool)
+        terminated, truncated = (never, ended) if self.episodes_class.TRUNCATES else (ended, never)
+        return self._begun().observations.copy(), cohorts.merged(rewards), terminated, truncated, info
 
     def render(self) -> tuple[Array, ...] | None:
-        """The episodes that the last step ended, or those that `reset` opened."""
-        frames = self._episodes.render(self._scenes or self._episodes.scenes())
+        """The episodes as the last step scored them, or as `reset` began them."""
+        if self._render_mode is None:
+            return None
+        self._begun()
+        scenes = self._shown.scenes(1 if self._render_mode == "human" else self.num_envs)
+        frames = self._frames(self.ended_scenario, scenes)
         return tuple(frames) if frames else None
 
     def close_extras(self, **keywords: Any) -> None:
-        self._episodes.close()
+        self._close_window()
+
+    def _begun(self) -> Cohorts:
+        if self._open is None:
+            raise ResetNeeded("there is no episode yet; call reset() first, for all the envs")
+        return self._open
+
+    def _seed_rows(self, seed: Seeds, mask: Array) -> None:
+        if seed is None:
+            return
+        if np.ndim(seed) == 0 and mask.all():
+            self._seed(seed)  # type: ignore[arg-type]
+            self._row_streams = []
+            return
+        seeds = list(
+            range(seed, seed + self.num_envs) if isinstance(seed, int | np.integer) else np.array(seed, object).flat
+        )
+        if len(seeds) != self.num_envs:
+            raise InputError(f"a list of seeds needs one for each of the {self.num_envs} envs, got {len(seeds)}")
+        fresh = {row: self._new_stream(seeds[row])[0] for row in np.flatnonzero(mask) if seeds[row] is not None}
+        if fresh:
+            streams = self._row_streams or [self._main_stream()] * self.num_envs
+            self._row_streams = [fresh.get(row, stream) for row, stream in enumerate(streams)]
+
+    def _begin(self, mask: Array, options: dict[str, Any] | None = None) -> Any:
+        rows = self._all_rows[mask]
+        shares = [Share(self._row_streams[row], 1) for row in rows] if self._row_streams else None
+        shares = shares or [Share(self._main_stream(), len(rows))]
+        scenario, given = self._next_episode(shares[0].stream, options, (self.num_envs,))
+        episodes = self.episodes_class(scenario, shares, {name: given[name][rows] for name in given}, single=False)
+        self._scenario = scenario
+        self._open = (self._open or Cohorts(self.num_envs, [])).joined_by(Cohort(rows, episodes))
+        return episodes
+
+    def _show(self, cohorts: Cohorts) -> Cohorts:
+        self._shown, self.ended_scenario = cohorts, self._scenario
+        if self._render_mode == "human":
+            self.render()
+        return cohorts
+
+
+def _masked(info: Info, mask: Array) -> Info:
+    """`info` with Gymnasium's `_key` beside each key, which tells the envs that it holds a value for."""
+    return info | dict(zip([f"_{key}" for key in info], mask[None].repeat(len(info), 0), strict=True))
+
+
+class PolarSWIPTVectorEnv(NativeVectorEnv):
+    """`num_envs` one-step episodes a step, with the arguments of `PolarSWIPTEnv`.
+
+    By default every step ends all episodes and returns the next observations (`AutoresetMode.SAME_STEP`). The ended
+    episodes are then in `info["final_obs"]` and `info["final_info"]`. With one seed, the batch meets the draws that a
+    single env meets one after another.
+
+    Args:
+        autoreset_mode: "SameStep", "NextStep" or "Disabled", or the `AutoresetMode` itself.
+
+    Examples:
+        >>> envs = PolarSWIPTVectorEnv(8, "indoor")
+        >>> observations, _ = envs.reset(seed=0)
+        >>> _, rewards, terminated, _, _ = envs.step(envs.action_space.sample())
+        >>> observations.shape, rewards.shape, bool(terminated.all())
+        ((8, 516), (8,), True)
+    """
+
+    episodes_class = OneStepEpisodes
+    metadata = PolarSWIPTEnv.metadata | {"autoreset_mode": AutoresetMode.SAME_STEP}

@@ -10,7 +10,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from polar_env.arrays import Channels, Real
+from polar_env.errors import InputError
 from polar_env.model.channels import depolarized, kronecker
+from polar_env.model.channels.fading import Fading, checked_fading, depolarized_fading, kronecker_fading
 from polar_env.model.channels.rician import Geometry, place_users
 from polar_env.model.checks import checked_channels
 from polar_env.model.fields import ScenarioFields
@@ -33,7 +35,7 @@ def register_channel(
     name: str,
     function: Callable[..., Any],
     *,
-    fading: Callable[..., Any] | None = None,
+    fading: Callable[[Any, np.random.Generator], Fading] | None = None,
     reads: tuple[str, ...] | None = None,
 ) -> None:
     """Make a channel model available as `channel=name`.
@@ -43,8 +45,8 @@ def register_channel(
         function: `function(scenario, rng, count)` gives complex G [count, K, N, 2, 2] as linear amplitudes, path
             loss included, with all its randomness from the NumPy generator `rng`. Its keyword parameters with plain
             defaults become scenario fields.
-        fading: `fading(scenario, rng, count)` says which part of a draw changes from slot to slot. A sequential
-            scenario needs it.
+        fading: `fading(scenario, rng)` gives one episode's `Fading`, which says what part of a draw changes from slot
+            to slot. A sequential scenario needs it.
         reads: which built-in channel fields it uses, so that setting another is refused.
 
     Examples:
@@ -90,8 +92,21 @@ class ChannelModel:
 
     def __init__(self, scenario: ScenarioFields) -> None:
         self._scenario, self._entry = scenario, CHANNELS.chosen(scenario)
-        self.fading: Callable[..., Any] | None = self._entry.traits["fading"]
-        """`fading(scenario, rng, count)`, for episodes of many slots; None if the model gives only whole draws."""
+
+    def require_fading(self) -> None:
+        """Refuse a model that gives only whole draws, and so no episodes of many slots."""
+        if self._entry.traits["fading"] is None:
+            raise InputError(
+                f"{self._entry.title} does not say how it fades, which slots > 1 needs; register it with "
+                "register_channel(name, function, fading=...), or give a channel file with a time axis"
+            )
+
+    def fading(self, rng: np.random.Generator) -> Fading:
+        """One episode's fixed part, and its scattering."""
+        self.require_fading()
+        entry = self._entry
+        fading = entry.call(entry.traits["fading"], self._scenario, rng)
+        return fading if isinstance(entry.target, RicianModel) else checked_fading(self._scenario, fading, entry.title)
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Channels, Real | None]:
         """Complex64 G [count, K, N, 2, 2], and the users' positions if the model has them."""
@@ -106,5 +121,5 @@ class ChannelModel:
         return channels, None
 
 
-register_channel("kronecker", RicianModel(kronecker), reads=CHANNEL_FIELDS)
-register_channel("depolarized", RicianModel(depolarized), reads=CHANNEL_FIELDS)
+register_channel("kronecker", RicianModel(kronecker), fading=kronecker_fading, reads=CHANNEL_FIELDS)
+register_channel("depolarized", RicianModel(depolarized), fading=depolarized_fading, reads=CHANNEL_FIELDS)

@@ -1,0 +1,94 @@
+"""The random processes of a batch of episodes. Each gives its next few slots at a time, as [episodes, slots, ...].
+
+Every episode has its own generators, and the arithmetic is the same for every row. An episode therefore depends
+neither on its batch nor on how its slots are cut into blocks.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from polar_env.arrays import Array
+from polar_env.model.channels.fading import Fading
+from polar_env.model.channels.rician import gaussian
+from polar_env.model.scenario import Scenario
+
+BRANCHES = {"channels": 0, "events": 1, "errors": 2, "choice": 3}
+"""Each has its own branch of an episode's seed, so a change to one leaves the others as they are."""
+
+
+class EpisodeGenerators:
+    """One generator for each episode."""
+
+    def __init__(self, seeds: Iterable[int], branch: str) -> None:
+        self.each = [np.random.default_rng([BRANCHES[branch], int(seed)]) for seed in seeds]
+
+    def uniforms(self, *shape: int) -> Array:
+        """float32 [episodes, *shape] on [0, 1)."""
+        numbers = np.empty((len(self.each), *shape), np.float32)
+        for rng, row in zip(self.each, numbers, strict=True):
+            rng.random(None, np.float32, row)
+        return numbers
+
+
+class FadingProcess:
+    """Channels whose scattered part follows w ← c·w + √(1 - c²)·fresh, from a stationary start."""
+
+    def __init__(self, correlation: float, fadings: list[Fading], generators: EpisodeGenerators) -> None:
+        self._correlation, self._generators = correlation, generators
+        self._direct = np.array([fading.direct for fading in fadings], np.complex64)[:, None]
+        episodes, _, users, antennas, _, _ = self._direct.shape
+        scattering = np.array([fading.scattering for fading in fadings], np.complex64).reshape(episodes, users, -1, 4)
+        # The real and imaginary parts of w are independent, so one real product gives both parts of all four entries.
+        self._mixing = np.concatenate([scattering, 1j * scattering], 2).view(np.float32)[:, None]
+        self._parts_shape = users, antennas, 2 * scattering.shape[2]
+        self._antenna_mixing = None
+        if fadings[0].antenna_mixing is not None:
+            self._antenna_mixing = np.array([fading.antenna_mixing for fading in fadings], np.complex64)[:, None]
+        self._last: Array | None = None
+
+    def channels(self, slots: int) -> Array:
+        """Complex64 [episodes, slots, K, N, 2, 2]."""
+        uniforms = self._generators.uniforms(slots, math.prod(self._parts_shape))
+        fresh = gaussian(1.0, uniforms).transpose(1, 2, 0, 3)
+        parts = np.multiply(fresh, math.sqrt(1 - self._correlation**2), out=uniforms.reshape(fresh.shape))
+        for slot in range(slots):
+            if self._last is None:
+                parts[:, slot] = fresh[:, slot]
+            else:
+                parts[:, slot] += self._correlation * self._last
+            self._last = parts[:, slot]
+        scattered = (parts.reshape(len(parts), slots, *self._parts_shape) @ self._mixing).view(np.complex64)
+        if self._antenna_mixing is not None:
+            scattered = self._antenna_mixing @ scattered
+        channels = scattered.reshape(*scattered.shape[:-1], 2, 2)
+        channels += self._direct
+        return channels
+
+
+class BlockageProcess:
+    """Each user's two-state Markov chain, started from its stationary share."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._share = share = scenario.blocked_share
+        self._stays = 1 - 1 / scenario.blocked_slots
+        self._begins = share / ((1 - share) * scenario.blocked_slots)
+        self._last: Array | None = None
+
+    def blocked(self, uniforms: Array) -> Array:
+        """Who is blocked, from uniforms [episodes, slots, K]."""
+        stays, blocked = uniforms < self._stays, uniforms < self._begins
+        for slot in range(uniforms.shape[1]):
+            if self._last is None:
+                blocked[:, slot] = uniforms[:, slot] < self._share
+            else:
+                np.copyto(blocked[:, slot], stays[:, slot], where=self._last)
+            self._last = blocked[:, slot]
+        return blocked.copy()
+
+
+def bursts(scenario: Scenario, uniforms: Array) -> Array:
+    """Arrivals of R_th / p with probability p, from uniforms [..., K]."""
+    probability = scenario.arrival_probability
+    return (uniforms < probability) * (scenario.rate_thresholds / probability)

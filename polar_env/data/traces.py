@@ -1,0 +1,157 @@
+"""Seeded episodes of a sequential scenario, slot by slot: channels, observations and arrivals."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from polar_env import budgets
+from polar_env.arrays import Array
+from polar_env.data.processes import BlockageProcess, EpisodeGenerators, FadingProcess, bursts
+from polar_env.data.sampler import draws_within, estimated
+from polar_env.errors import InputError
+from polar_env.model.checks import checked, checked_channels
+from polar_env.model.components import components_of
+from polar_env.model.encoding import observation_from_channels
+from polar_env.model.scenario import ScenarioLike, as_scenario
+
+MOST_SLOTS_AHEAD = 64
+
+
+class Slot(NamedTuple):
+    """One slot of n episodes."""
+
+    channels: Array
+    """The true G, complex64 [n, K, N, 2, 2]."""
+    observations: Array
+    """The one-step observation of the estimate, float32 [n, K(8N + 1)]."""
+    arrivals: Array
+    """The data that arrives before the agent acts, float64 [n, K], in bit/Hz."""
+    blocked: Array
+    """Who is blocked, bool [n, K]. Nobody is where the channels were given."""
+
+
+class EpisodePool(Protocol):
+    """A fixed set of episodes, such as a file with a time axis."""
+
+    def __len__(self) -> int: ...
+
+    def read_slots(self, indices: Array, start: int, stop: int) -> Array:
+        """Those slots of those episodes, as complex64 [len(indices), stop - start, K, N, 2, 2]."""
+
+
+def episode_seeds(rng: np.random.Generator, count: int) -> Array:
+    """The seeds of the next `count` episodes, uint64 [count]. The sequence does not depend on how it is cut.
+
+    Examples:
+        >>> episode_seeds(np.random.default_rng(0), 3).shape
+        (3,)
+    """
+    return rng.integers(2**64, size=count, dtype=np.uint64)
+
+
+class Traces:
+    """All that happens to a batch of episodes whatever the agent does. Iterate once, for `scenario.slots` slots.
+
+    An episode depends on its seed alone, and not on the batch that it is in. Only a few slots are held at a time.
+
+    Args:
+        scenario: a preset's name or a `Scenario`.
+        seeds: one for each of the n episodes, from `episode_seeds`.
+        pool: a channel file with a time axis, in place of the scenario's fading and blockage.
+        indices: which of the pool's episodes, [n]. By default each seed picks one at random.
+        channels: your own G [n, slots, K, N, 2, 2], in place of the model and the pool.
+        arrivals: your own arrivals [n, slots, K], in bit/Hz.
+
+    Examples:
+        >>> slots = list(Traces("office", seeds=[0, 1, 2]))
+        >>> len(slots), slots[0].channels.shape, slots[0].arrivals.shape
+        (128, (3, 4, 16, 2, 2), (3, 4))
+    """
+
+    def __init__(
+        self,
+        scenario: ScenarioLike,
+        seeds: Any,
+        pool: EpisodePool | None = None,
+        indices: Array | None = None,
+        *,
+        channels: Array | None = None,
+        arrivals: Array | None = None,
+    ) -> None:
+        self.scenario = scenario = as_scenario(scenario)
+        shape = (len(seeds), scenario.slots)
+        self._channels = None if channels is None else checked_channels(channels, (*shape, *scenario.channel_shape))
+        self._arrivals = None if arrivals is None else checked_arrivals(arrivals, (*shape, scenario.num_users))
+        self._pool, self._fading, self._blockage = pool, None, None
+        self.positions_m: Array | None = None
+        """The users' positions [n, K, 3], where the channels come from a model that has them."""
+        if channels is None and pool is None:
+            generators, model = EpisodeGenerators(seeds, "channels"), components_of(scenario).channel
+            fadings = [model.fading(rng) for rng in generators.each]
+            self._fading = FadingProcess(scenario.fading_correlation, fadings, generators)
+            self._blockage = BlockageProcess(scenario) if scenario.blockage_db else None
+            if fadings[0].positions_m is not None:
+                self.positions_m = np.array([each.positions_m for each in fadings])
+        elif pool is not None:
+            if indices is None:
+                indices = [rng.integers(len(pool)) for rng in EpisodeGenerators(seeds, "choice").each]
+            self._indices = np.asarray(indices)
+        self._events = EpisodeGenerators(seeds, "events")
+        self._errors = None if scenario.estimation_nmse_db is None else EpisodeGenerators(seeds, "errors")
+        self._ahead = max(1, min(MOST_SLOTS_AHEAD, draws_within(scenario, budgets.READ_AHEAD, 2**20) // len(seeds)))
+        self._block_start = self._block_stop = self.taken = 0
+
+    def __iter__(self) -> Iterator[Slot]:
+        while self.taken < self.scenario.slots:
+            yield self.next_slot()
+
+    def next_slot(self, rows: int | slice = slice(None)) -> Slot:
+        """The next slot of these episodes.
+
+        One slot follows the last, so that a value can be bootstrapped from it. There, channels that were given stay
+        as they were, and arrivals that were given stop.
+        """
+        if self.taken == self._block_stop:
+            self._block_start = self.taken
+            self._block_stop = max(self.taken + 1, min(self.taken + self._ahead, self.scenario.slots))
+            self._block = self._slots(self._block_start, self._block_stop)
+        channels, observations, arrivals, blocked = self._block
+        at = rows, self.taken - self._block_start
+        self.taken += 1
+        return Slot(channels[at], observations[at], arrivals[at], blocked[at])
+
+    def _slots(self, start: int, stop: int) -> Slot:
+        scenario, count = self.scenario, stop - start
+        for_blockage, for_arrivals = np.moveaxis(self._events.uniforms(count, 2, scenario.num_users), 2, 0)
+        channels = self._given_channels(start, stop) if self._fading is None else self._fading.channels(count)
+        blocked = np.zeros(for_blockage.shape, bool)
+        if self._blockage is not None:
+            blocked = self._blockage.blocked(for_blockage)
+            channels[blocked] *= 10 ** (-scenario.blockage_db / 20)
+        estimates = channels
+        if self._errors is not None:
+            uniforms = self._errors.uniforms(count, scenario.num_users, 8 * scenario.num_antennas)
+            flat = estimated(
+                scenario, channels.reshape(-1, *scenario.channel_shape), uniforms.reshape(-1, *uniforms.shape[2:])
+            )
+            estimates = flat.reshape(channels.shape)
+        if self._arrivals is None:
+            arrivals = bursts(scenario, for_arrivals)
+        else:
+            arrivals = self._arrivals[:, start:stop] if start < scenario.slots else np.zeros(blocked.shape)
+        return Slot(channels, observation_from_channels(estimates), arrivals, blocked)
+
+    def _given_channels(self, start: int, stop: int) -> Array:
+        start, stop = min(start, self.scenario.slots - 1), min(stop, self.scenario.slots)
+        if self._channels is None and self._pool is not None:
+            return self._pool.read_slots(self._indices, start, stop)
+        return np.asarray(self._channels)[:, start:stop]
+
+
+def checked_arrivals(arrivals: Any, shape: tuple[int, ...]) -> Array:
+    """A private float64 copy of a user's arrivals."""
+    array = checked("arrivals", arrivals, shape, "fiu").astype(np.float64)
+    if (array < 0).any():
+        raise InputError(f"arrivals must be 0 or more, got {array.min():g}")
+    return array
