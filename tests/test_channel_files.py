@@ -81,7 +81,7 @@ def test_bad_files_are_named():
             ChannelFile(save("NPY", array), SCENARIO)
     for name in ("cut.npy", "cut.npz", "cut.mat"):
         Path(name).write_bytes(save(name[4:].replace("npy", "NPY"), DRAWS).read_bytes()[:300])
-        with pytest.raises(InputError, match="cannot be read"):
+        with pytest.raises(InputError, match="cut off"):
             ChannelFile(name, SCENARIO)
     scaled = ChannelFile(save("NPY", DRAWS * 1e4), SCENARIO, gain_db=-80)
     np.testing.assert_allclose(scaled.read(slice(None)), DRAWS, rtol=1e-6)
@@ -89,7 +89,7 @@ def test_bad_files_are_named():
 
 def test_a_npy_is_mapped_and_its_held_out_part_is_apart():
     file = ChannelFile(save("NPY", DRAWS), SCENARIO)
-    assert isinstance(file._draws, np.memmap)
+    assert isinstance(file._parts[0], np.memmap)
     training, validation = file.hold_out()
     np.testing.assert_array_equal(training.read(slice(None)), DRAWS[:6])
     np.testing.assert_array_equal(validation.read(slice(None)), DRAWS[6:])
@@ -136,7 +136,7 @@ def test_sionnas_line_of_sight_is_our_steering_vector_times_the_roll(monkeypatch
 @pytest.mark.parametrize("source", ["indoor-office", "umi"])
 def test_3gpp_draws_repeat_with_their_seed(cli, source):
     for name, draws in (("a", 3), ("b", 2)):
-        assert cli(f"channels {FLAGS} --source {source} --draws {draws} --out {name}.npy")[0] == 0
+        assert cli(f"channels {FLAGS} --source {source} --draws {draws} --seed 0 --out {name}.npy")[0] == 0
     first = ChannelFile("a.npy", SCENARIO).read(slice(None))
     np.testing.assert_array_equal(first[:2], np.load("b.npy"))
     assert -110 < 10 * np.log10((abs(first) ** 2).mean()) < -50

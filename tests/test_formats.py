@@ -44,8 +44,8 @@ def test_channel_files():
     for name in ("channels-v1.npz", "channels-v1.mat"):
         draws = ChannelFile(name, SCENARIO).read(slice(None))
         assert draws.shape == (3, 1, 1, 2, 2) and draws.flat[0] == pytest.approx(0.00041557907 - 0.000272416j)
-    np.savez("newer.npz", channels=draws, polar_swipt_format_version=2)
-    with pytest.raises(InputError, match=NEWER):
+    np.savez("newer.npz", channels=draws, polar_swipt_format_version=3)
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         ChannelFile("newer.npz", SCENARIO)
 
 

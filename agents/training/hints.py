@@ -3,14 +3,20 @@
 import shlex
 
 from polar_env import Scenario
+from polar_env.model.components import plugin_files
+from polar_env.model.effects import unused_fields
 
 
 def scenario_words(scenario: Scenario) -> list[str]:
-    """The flags that state exactly this scenario."""
+    """The flags that state this scenario, with the plugins that are loaded. Fields with no effect would be refused."""
     preset, overrides = scenario.nearest_preset()
-    words = ["--scenario", preset]
-    for field, value in overrides.items():
-        words += [f"--{field.replace('_', '-')}", *map(str, value if isinstance(value, tuple) else [value])]
+    words = [word for path in plugin_files() for word in ("--plugin", str(path))] + ["--scenario", preset]
+    for field in (field for field in overrides if field not in unused_fields(scenario)):
+        flag, value = field.replace("_", "-"), overrides[field]
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        else:
+            words += [f"--{flag}", *map(str, value if isinstance(value, tuple | list) else [value])]
     return words
 
 

@@ -15,6 +15,7 @@ from polar_env import InputError, Scenario
 from polar_env.arrays import Array
 from polar_env.data.seen import SeenDraws
 from polar_env.errors import check_version, describe
+from polar_env.model.effects import unused_fields
 
 FORMAT_VERSION = 2
 WEIGHTS_FILE = "weights.safetensors"
@@ -70,7 +71,7 @@ class Checkpoint:
             finished = record.get("finished", not (path.name == WEIGHTS_FILE and path.with_name(RESUME_FILE).exists()))
             seen = SeenDraws(stored.pop(_SEEN)) if _SEEN in stored else None
             tensors = dict(_from_stored(name, tensor) for name, tensor in stored.items())
-            scenario = Scenario(**record["scenario"])
+            scenario = Scenario.stored(record["scenario"])
             return cls(record["agent"], scenario, record["recipe"], record["details"], tensors, finished, seen)
         except (safetensors.SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged or is not a polar-swipt checkpoint ({describe(error)})") from None
@@ -86,7 +87,8 @@ class Checkpoint:
             notes.append(
                 f"unfinished training (weights of iteration {self.details['iteration']} of {self.recipe['iterations']})"
             )
-        if scenario != self.scenario and not self.recipe.get("spread"):
+        differs = scenario.differences(self.scenario).keys() - unused_fields(scenario).keys()
+        if differs and not self.recipe.get("spread"):
             notes.append(f"trained on another scenario ({self.scenario})")
         if self.trained_on is None and self.recipe.get("channels"):
             notes.append("trained on a channel file whose draws it did not record")

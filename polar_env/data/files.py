@@ -1,107 +1,100 @@
-"""Users' channel files: .npy, .npz and MATLAB's .mat."""
+"""Users' channel files: .npy, .npz, MATLAB's .mat and .h5."""
 
 import copy
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from polar_env.arrays import Array, squared
-from polar_env.data.layouts import readings, usual_shapes
-from polar_env.data.sampler import draws_within
-from polar_env.errors import InputError, check_version, describe, unknown
-from polar_env.model.scenario import Scenario
+from polar_env import budgets
+from polar_env.arrays import Array, rows_within, squared
+from polar_env.data.choosing import choose_channels
+from polar_env.data.variables import file_kind, read_variables
+from polar_env.errors import InputError, check_version
+from polar_env.model.scenario import Scenario, ScenarioLike
 
-FORMAT_VERSION = 1
+OUR_AXES = {1: "draws,K,N,i,j", 2: "draws,slots,K,N,i,j"}
+"""The axes of the files that we write, by format version."""
 VERSION_KEY = "polar_swipt_format_version"
 VALIDATION_SHARE = 0.1
-
-
-def _read_npy(path: Path) -> dict[str, Any]:
-    return {"array": np.load(path, mmap_mode="r", allow_pickle=False)}
-
-
-def _read_npz(path: Path) -> dict[str, Any]:
-    variables = {}
-    with np.load(path, allow_pickle=False) as archive:
-        for name in archive.files:
-            try:
-                variables[name] = archive[name]
-            except ValueError as error:
-                if "allow_pickle" not in str(error):  # Pickled metadata is passed over, and never opened.
-                    raise
-    return variables
-
-
-def _read_mat(path: Path) -> dict[str, Any]:
-    import hdf5storage
-
-    return hdf5storage.loadmat(str(path), appendmat=False, options=hdf5storage.Options(matlab_compatible=True))
-
-
-READERS: dict[str, Callable[[Path], dict[str, Any]]] = {
-    ".npy": _read_npy,
-    ".npz": _read_npz,
-    ".mat": _read_mat,
-}
-
-
-def _numeric(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """The arrays of numbers, with those in a MATLAB struct named `struct.field`."""
-    for name, value in variables.items():
-        if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
-            fields = {field: value[field].ravel()[0] for field in value.dtype.names}
-            yield from _numeric(fields, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray) and value.dtype.kind in "fciu":
-            yield prefix + name, value
 
 
 class ChannelFile:
     """The draws in a file, checked once on opening. A `.npy` is mapped, so it may be larger than memory.
 
+    On a sequential scenario a draw is a whole episode, with a time axis of `scenario.slots` slots.
+
     Args:
         path: the file.
-        scenario: its K and N decide how the array is read.
-        variable: the array's name, where several would fit.
+        scenario: its K, N and slots decide how the array is read.
+        variable: the array's name, where several would fit; "A+B" joins a real and an imaginary part.
         axes: the array's axes, such as "K,N,i,j,draws", where they are unusual or read two ways.
         gain_db: a power gain to apply, for channels saved without their path loss.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/a.npz", H_re=np.full((4, 32, 2, 10), 1e-4), H_im=np.zeros((4, 32, 2, 10)))
+    ...     ChannelFile(f"{folder}/a.npz", "indoor").read(slice(3)).shape
+    (3, 4, 16, 2, 2)
     """
 
     def __init__(
         self,
         path: str | os.PathLike[str],
-        scenario: Scenario,
+        scenario: ScenarioLike,
         variable: str | None = None,
         axes: str | None = None,
         gain_db: float = 0.0,
     ) -> None:
-        self.path, self.scenario, self.gain_db = Path(path), scenario, gain_db
+        self.path, self.scenario, self.gain_db = Path(path), Scenario.load(scenario), gain_db
         if not abs(gain_db) <= 600:
             raise InputError(f"the channels' gain_db must be from -600 to 600, got {gain_db}")
-        variables = self._variables()
+        variables = read_variables(self.path)
         if VERSION_KEY in variables:  # Written by `polar-swipt channels`.
-            check_version(self.path, int(variables[VERSION_KEY].item()), FORMAT_VERSION)
-            axes = axes or "draws,K,N,i,j"
-        self._draws = self._choose(variables, variable, axes)
+            version = int(variables.pop(VERSION_KEY).flat[0])
+            check_version(self.path, version, max(OUR_AXES))
+            axes = axes or OUR_AXES[version]
+        try:
+            is_hdf5 = file_kind(self.path) in (".h5", ".hdf5")
+            self._parts = choose_channels(variables, self.scenario, variable, axes, may_be_reversed=is_hdf5)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
         self._check()
 
     def __len__(self) -> int:
-        return len(self._draws)
+        return len(self._parts[0])
 
     def read(self, indices: Array | slice) -> Array:
-        """Those draws, as complex64 [n, K, N, 2, 2]."""
-        draws = self._draws[indices]
+        """Those draws, as complex64 [n, K, N, 2, 2], or [n, slots, K, N, 2, 2] on a sequential scenario."""
+        draws = self.read_slots(indices, 0, self.scenario.slots)
+        return draws if self.scenario.sequential else draws[:, 0]
+
+    def read_slots(self, indices: Array | slice, start: int, stop: int) -> Array:
+        """Only those slots of those episodes, as complex64 [n, stop - start, K, N, 2, 2]."""
+        draws, *imaginary = (part[indices, start:stop] for part in self._parts)
         with np.errstate(over="ignore", invalid="ignore"):  # `_check` reports both.
+            if imaginary:
+                draws = draws + np.complex64(1j) * imaginary[0]
             if self.gain_db:
                 draws = draws.astype(np.complex128) * 10 ** (self.gain_db / 20)
-            return np.array(draws, np.complex64, order="C").reshape(-1, *self.scenario.channel_shape)
+            return np.array(draws, np.complex64, order="C").reshape(*draws.shape[:2], *self.scenario.channel_shape)
+
+    def chunks(self, count: int | None = None) -> Iterator[Array]:
+        """The slots of the first `count` draws, or of all, in order and in pieces [n, K, N, 2, 2] of bounded memory."""
+        count, slots = min(len(self), count or len(self)), self.scenario.slots
+        most = rows_within(budgets.FILE_CHUNK, 32 * self.scenario.num_users * self.scenario.num_antennas, count * slots)
+        episodes = max(1, most // slots)
+        for first in range(0, count, episodes):
+            for start in range(0, slots, most):
+                piece = self.read_slots(slice(first, min(first + episodes, count)), start, start + most)
+                yield piece.reshape(-1, *self.scenario.channel_shape)
 
     def require_fits(self, scenario: Scenario) -> None:
         """Refuse a scenario of other sizes than the one that the file was opened for."""
-        if scenario.channel_shape != self.scenario.channel_shape:
+        if (scenario.slots, scenario.channel_shape) != (self.scenario.slots, self.scenario.channel_shape):
             raise InputError(f"{self.path} was opened for another size of scenario; open it again for this one")
 
     def hold_out(self) -> tuple[Self, Self]:
@@ -110,73 +103,38 @@ class ChannelFile:
             raise InputError(f"{self.path} holds one draw; training needs more, to hold some out for validation")
         cut = len(self) - max(1, round(VALIDATION_SHARE * len(self)))
         training, validation = copy.copy(self), copy.copy(self)
-        training._draws, validation._draws = self._draws[:cut], self._draws[cut:]
+        training._parts, validation._parts = [part[:cut] for part in self._parts], [part[cut:] for part in self._parts]
         return training, validation
 
     def fingerprint(self) -> str:
         """A hash of the draws, whichever way they were saved."""
         digest = hashlib.sha256()
-        for _, chunk in self._chunks():
+        for chunk in self.chunks():
             digest.update(chunk)
         return digest.hexdigest()
 
-    def chunks(self, count: int | None = None) -> Iterator[Array]:
-        """The first `count` draws, or all, in pieces of bounded memory."""
-        count = len(self) if count is None else count
-        return (chunk[: count - start] for start, chunk in self._chunks() if start < count)
-
-    def _chunks(self) -> Iterator[tuple[int, Array]]:
-        size = draws_within(self.scenario, 2**22, len(self))
-        return ((start, self.read(slice(start, start + size))) for start in range(0, len(self), size))
-
-    def _variables(self) -> dict[str, Array]:
-        reader = READERS.get(self.path.suffix.lower())
-        if reader is None:
-            raise InputError(f"{self.path}: a channel file ends in {', '.join(READERS)}")
-        if not self.path.is_file():
-            raise InputError(f"there is no channel file at {self.path}")
-        try:
-            return dict(_numeric(reader(self.path)))
-        except Exception as error:  # Each library has its own ways to fail on a damaged file.
-            raise InputError(f"{self.path} cannot be read as an array of numbers ({describe(error)})") from None
-
-    def _choose(self, variables: dict[str, Array], variable: str | None, axes: str | None) -> Array:
-        if variable is not None and variables:
-            if variable not in variables:
-                raise InputError(f"{self.path}: {unknown('variable', variable, variables)}")
-            variables = {variable: variables[variable]}
-        found = [
-            (name, layout) for name, array in variables.items() for layout in readings(array.shape, self.scenario, axes)
-        ]
-        if len(found) == 1:
-            return found[0][1].draws_first(variables[found[0][0]])
-        if found:
-            listing = "; ".join(f"{name} {list(variables[name].shape)} as {layout}" for name, layout in found)
-            raise InputError(
-                f"{self.path} reads in {len(found)} ways: {listing}. Choose with --channels-variable or --channels-axes"
-            )
-        listing = ", ".join(f"{name} {list(array.shape)}" for name, array in variables.items()) or "no numbers"
-        raise InputError(
-            f"{self.path} holds {listing}, but K = {self.scenario.num_users} and N = {self.scenario.num_antennas} need "
-            f"{axes or usual_shapes(self.scenario)}. Set --num-users, --antennas-x and --antennas-z, "
-            "or name the axes with --channels-axes"
-        )
-
     def _check(self) -> None:
-        """Refuse numbers that are not finite, and gains that no passive channel has."""
-        gain_sum = 0.0
-        for start, chunk in self._chunks():
+        """Refuse numbers that are not finite, no signal at all, and gains that no passive channel has."""
+        gain_sum, rows, slots = 0.0, 0, self.scenario.slots
+        for chunk in self.chunks():
             finite = np.isfinite(chunk).all((1, 2, 3, 4))
             if not finite.all():
-                raise InputError(f"{self.path}: draw {start + finite.argmin()} (counting from 0) holds NaN or infinity")
+                draw, slot = divmod(rows + int(finite.argmin()), slots)
+                where = f"draw {draw}, slot {slot}" if self.scenario.sequential else f"draw {draw}"
+                raise InputError(f"{self.path}: {where} (counting from 0) holds NaN or infinity")
             with np.errstate(over="ignore", invalid="ignore"):
                 gain_sum += float(squared(chunk).sum(dtype=np.float64))
+            rows += len(chunk)
+        if not gain_sum:
+            if any(part.any() for part in self._parts):
+                raise InputError(f"{self.path}: the channels are so weak that they round to zero; check their scale")
+            raise InputError(f"{self.path}: the channels are all zero; was the array saved before it was filled?")
         # One port's mean gain to all N × 2 ports at the other end cannot pass 1. Even on a single link, a
         # tenth puts the user within a wavelength of the antenna.
-        collected = gain_sum / (2 * len(self) * self.scenario.num_users)
+        collected = gain_sum / (2 * rows * self.scenario.num_users)
         if not collected <= 0.1:
             mean_db = 10 * np.log10(collected / (2 * self.scenario.num_antennas))
             raise InputError(
                 f"{self.path}: a mean gain of {mean_db:.1f} dB is physically impossible; channels must include "
-                "path loss. If they are normalised, scale them with --channels-gain-db, such as -70"
+                "path loss. If they are normalised, scale them, as with --channels-gain-db -70"
             )

@@ -5,12 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polar_env import budgets
 from polar_env.arrays import Array, rows_within
 from polar_env.errors import InputError, choose, describe, extra
-from polar_env.model.scenario import Scenario
+from polar_env.model.scenario import Scenario, ScenarioLike
+
+SPEC_VERSION = "19.2"
+"""The release of TR 38.901 whose parameter tables are used, whatever Sionna's default becomes."""
 
 
 class Deployment(NamedTuple):
+    """Sionna's model and its options, and where the antennas stand."""
+
     model: str
     options: dict[str, str]
     station_height_m: float
@@ -19,6 +25,8 @@ class Deployment(NamedTuple):
     indoors: bool
 
 
+FIELDS_READ = ("num_users", "antennas_x", "antennas_z", "carrier_ghz", "x_range_m", "y_range_m")
+"""The scenario's other fields have no effect on these channels."""
 DEPLOYMENTS = {
     "indoor-office": Deployment("InH", {}, 3.0, 1.0, 0.0, indoors=True),
     "umi": Deployment("UMi", {"o2i_model": "low"}, 10.0, 1.5, 10.0, indoors=False),
@@ -31,8 +39,11 @@ class Tr38901:
     The channel is the narrowband one at the carrier, with path loss and shadowing.
     """
 
-    def __init__(self, scenario: Scenario, deployment: str) -> None:
-        self.scenario, self.deployment = scenario, choose("deployment", deployment, DEPLOYMENTS)
+    def __init__(self, scenario: ScenarioLike, deployment: str) -> None:
+        self.scenario = scenario = Scenario.load(scenario)
+        self.deployment = choose("deployment", deployment, DEPLOYMENTS)
+        if scenario.sequential:
+            raise InputError(f"{deployment} gives independent draws, with no time axis; take a scenario with one slot")
         if not 0.5 <= scenario.carrier_ghz <= 100:
             raise InputError(f"TR 38.901 covers carrier_ghz from 0.5 to 100, got {scenario.carrier_ghz}")
         self.torch, carrier_hz = extra("torch", "sionna"), scenario.carrier_ghz * 1e9
@@ -49,6 +60,7 @@ class Tr38901:
             ut_array=panel(1, 1),
             bs_array=station,
             direction="downlink",
+            spec_version=SPEC_VERSION,
             device="cpu",
             **self.deployment.options,
         )
@@ -93,7 +105,7 @@ class Tr38901:
     def chunks(self, count: int, rng: np.random.Generator) -> Iterator[Array]:
         """`count` draws, with users uniform over the floor of the scenario's box and rolled at random."""
         scenario, least_m = self.scenario, self.deployment.least_ground_distance_m
-        size = rows_within(2**26, 2**15 * scenario.num_users * scenario.num_antennas, 64)
+        size = rows_within(budgets.SIONNA_CHUNK, 2**15 * scenario.num_users * scenario.num_antennas, 64)
         low, high = np.transpose(scenario.box_m[:2])
         for start in range(0, count, size):
             ground_m = rng.uniform(low, high, (size, scenario.num_users, 2))
