@@ -12,6 +12,10 @@ CHUNK = 16 * MIB
 """The draws that are evaluated or validated together."""
 REPLAY_BUFFER = 32 * MIB
 """The experience that off-policy RL keeps."""
+HELD_RESULTS = 64 * MIB
+"""The results that an evaluation keeps in memory; more go to a temporary file."""
+SAVING = 256 * MIB
+"""The room that a long evaluation must have left, for the libraries that save it."""
 SIONNA_CHUNK = 64 * MIB
 """The paths of the 3GPP draws that are made together."""
 ROLLOUT = 128 * MIB

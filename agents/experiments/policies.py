@@ -3,47 +3,41 @@
 import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
 from polar_env import InputError
+from polar_env.model.plugins import plugin_files
 from polar_env.storage import fingerprint
-
-_NEIGHBOURS: dict[str, Path] = {}
-"""The modules that policies imported from beside themselves, with their folders."""
 
 
 class PolicyNotFound(InputError):
-    """The policy's own file or module is missing, as opposed to something that it imports."""
+    """The policy's own file, module or name is missing, as opposed to something that it imports."""
 
 
 def import_policy(source: str, is_file: bool) -> ModuleType:
-    """Import a policy as `python file.py` or `python -m module` would find it and its neighbours."""
+    """Import a policy as `python file.py` or `python -m module` would find it and its neighbours.
+
+    Its folder stays first on the search path, for what it imports later. Two policies may each have a `model.py`,
+    so each needs a process of its own.
+    """
     path = Path(source).expanduser().resolve()
-    with _neighbours_from(path.parent if is_file else Path.cwd()):
-        return _load_file(source, path) if is_file else _load_module(source)
+    folder = str(path.parent if is_file else Path.cwd())
+    sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
+    _forget_namesakes(Path(folder))
+    return _load_file(source, path) if is_file else _load_module(source)
 
 
-@contextmanager
-def _neighbours_from(folder: Path) -> Iterator[None]:
-    """Search `folder` first, and forget other policies' neighbours: two projects may each have a `model.py`."""
-    for name in [name for name, home in _NEIGHBOURS.items() if home != folder]:
-        del _NEIGHBOURS[name]
-        sys.modules.pop(name, None)
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-    before = set(sys.modules)
-    try:
-        yield
-    finally:
-        tops = {name: name.partition(".")[0] for name in sys.modules.keys() - before}
-        local = [name for name, top in tops.items() if top not in before and _lies_in(folder, top)]
-        _NEIGHBOURS.update(dict.fromkeys(local, folder))
+def _forget_namesakes(folder: Path) -> None:
+    """Forget the modules that plugins imported from beside themselves, where `folder` has its own of that name."""
+    for name in list(sys.modules):
+        top = name.partition(".")[0]
+        if any(_holds(file.parent, top) for file in plugin_files() if file.parent != folder) and _holds(folder, top):
+            del sys.modules[name]
 
 
-def _lies_in(folder: Path, module: str) -> bool:
-    return (folder / f"{module}.py").exists() or (folder / module).is_dir()
+def _holds(folder: Path, module: str) -> bool:
+    return (folder / f"{module}.py").is_file() or (folder / module / "__init__.py").is_file()
 
 
 def _load_module(source: str) -> ModuleType:

@@ -1,39 +1,56 @@
-"""How the command line names an agent: `rzf`, `gnn,checkpoint=run`, `file.py:name` or `module:name`."""
+"""How the command line names an agent: `rzf`, `gnn,checkpoint=run`, `file.py:name`, `module:name` or `designs.mat`."""
 
-import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agents.experiments.policies import PolicyNotFound, import_policy
-from agents.registry import AGENTS, make
-from polar_env import PRESETS, Agent, InputError, Scenario
+from agents.experiments.spec_syntax import joined, spec_word, split
+from agents.registry import AGENTS, is_network, make
+from agents.training.checkpoint import checkpoint_under
+from polar_env import Agent, InputError, Scenario
 from polar_env.errors import choose, unknown
+from polar_env.evaluation.design_files import SUFFIXES
+
+__all__ = ["Spec", "parse_specs", "spec_word"]
 
 
 class Spec(NamedTuple):
+    """An agent as the command line names it.
+
+    >>> Spec.parse("Multistart,effort=4,label=slow")
+    Spec(target='multistart', options={'effort': '4'}, label='slow')
+    """
+
     target: str
-    """A built-in agent's name, or where a user's policy is."""
+    """A built-in agent's name, where a user's policy is, or a file of designs."""
     options: dict[str, str]
     label: str
 
     @classmethod
-    def parse(cls, text: str) -> "Spec":
-        """Read `target,key=value,…`. A last `label=` takes the rest, and names the agent in the results."""
-        text, *label = re.split(r",\s*label=", text.strip(), maxsplit=1)
-        target, *pairs = re.split(r",\s*(?=[\w-]+=)", text)
-        options = {key.replace("-", "_"): value for key, value in (pair.split("=", 1) for pair in pairs)}
-        if ":" not in target:
+    def parse(cls, text: str, folder: Path = Path()) -> "Spec":
+        """Read `target,key=value,…`, whose relative paths lie in `folder`. A last `label=` names it in the results."""
+        target, options, written, label = split(text, folder)
+        spec = cls(target, options, label)
+        if spec.is_designs and options:
+            raise InputError(
+                f"a file of designs takes no option but label=, and {target} is given {next(iter(options))}"
+            )
+        if not spec.is_policy and not spec.is_designs:
             if target.endswith(".py"):
-                raise InputError(f"name the class or function in {target}, as in {target}:Policy")
+                raise InputError(f"name the class or function in {target}, as in {spec_word(f'{target}:Policy')}")
             choose("agent", target, AGENTS)
-            target = target.lower()
-        return cls(target, options, "".join(label) or ",".join([target, *pairs]))
+            target = target.strip().lower()
+        return cls(target, options, label or target + written)
+
+    @property
+    def is_designs(self) -> bool:
+        return self.target.lower().endswith(SUFFIXES)
 
     @property
     def is_policy(self) -> bool:
-        return ":" in self.target
+        return ":" in self.target and not self.is_designs
 
     @property
     def source(self) -> str:
@@ -45,47 +62,73 @@ class Spec(NamedTuple):
         return self.source.lower().endswith(".py")
 
     def under(self, folder: Path) -> "Spec":
-        """With its relative paths taken from `folder`."""
-        if self.is_file:
-            return self._replace(target=str(folder / Path(self.target).expanduser()))
-        checkpoint = self.options.get("checkpoint")
-        if self.is_policy or checkpoint is None or checkpoint.lower() in PRESETS:
-            return self
-        return self._replace(options=self.options | {"checkpoint": str(folder / checkpoint)})
+        """With its file and its `checkpoint` taken from `folder`. A policy's own option stays unless it is there."""
+        spec, checkpoint = self, self.options.get("checkpoint")
+        if self.is_file or self.is_designs:
+            spec = self._replace(target=str(folder / Path(self.target).expanduser()))
+        if checkpoint is None or (self.is_policy and not (folder / checkpoint).exists()):
+            return spec
+        moved = str(folder.absolute() / checkpoint) if self.is_policy else checkpoint_under(checkpoint, folder)
+        return spec._replace(options=self.options | {"checkpoint": moved})
 
     def text(self) -> str:
         """What `parse` reads back."""
-        return ",".join(
-            [self.target, *(f"{key}={value}" for key, value in self.options.items()), f"label={self.label}"]
-        )
+        return f"{joined(self.target, self.options)},label={self.label}"
 
-    def build(self, scenario: Scenario, seed: int, device: str) -> Agent | Callable[[Scenario], Agent]:
-        """A built-in agent, or a policy's factory: `evaluate` calls that, and reports what it raises."""
-        if not self.is_policy:
-            return make(self.target, scenario, **{"seed": seed, "device": device} | self.options)
+    def load_target(self) -> Any:
+        """Import the class or function of a user's policy."""
+        module, name = import_policy(self.source, self.is_file), self.target.rpartition(":")[2]
+        if not hasattr(module, name):
+            raise PolicyNotFound(f"{self.source}: {unknown('name', name, vars(module))}")
+        return getattr(module, name)
+
+    def is_network(self) -> bool:
+        """Whether it is a user's torch network. This imports it."""
+        return self.is_policy and is_network(self.load_target())
+
+    def build(
+        self, scenario: Scenario, seed: int, device: str, threads: int = 1
+    ) -> Agent | Callable[[Scenario], Agent] | Path:
+        """What `evaluate` takes, made in this process. It calls a policy's factory, and reports what that raises."""
+        if self.is_designs:
+            return Path(self.target).expanduser()
         try:
-            module = import_policy(self.source, self.is_file)
+            found = self.load_target() if self.is_policy else self.target
         except PolicyNotFound:
             raise
         except (Exception, SystemExit) as error:
             return partial(_raise, error)
-        name = self.target.rpartition(":")[2]
-        if not hasattr(module, name):
-            raise InputError(f"{self.source}: {unknown('name', name, vars(module))}")
-        found: Any = getattr(module, name)
+        if not self.is_policy or is_network(found):
+            return make(found, scenario, **{"seed": seed, "device": device} | self.options)
         return partial(found, **self.options) if self.options else found
 
 
-def parse_specs(texts: Iterable[str], reference: str | None = None) -> tuple[list[Spec], str | None]:
-    """The agents, with the reference added if it is not among them, and the reference's label."""
+def parse_specs(
+    texts: Iterable[str], reference: str | None = None, pool: bool = False
+) -> tuple[list[Spec], str | None]:
+    """The agents, with the reference added if it is not among them, and the reference's label.
+
+    With `pool`, those of one class that share a label are training runs of one agent.
+
+    >>> specs, reference = parse_specs(["rzf"], "multistart,label=best")
+    >>> [spec.label for spec in specs], reference
+    (['rzf', 'best'], 'best')
+    """
     specs = [Spec.parse(text) for text in texts]
+    for index, spec in enumerate(specs):
+        for other in (other for other in specs[:index] if other.label == spec.label):
+            same = (other.target, other.options) == (spec.target, spec.options)
+            if same or not pool or _kind(other) != _kind(spec):
+                raise InputError(f"the agent {spec.label!r} is named twice; give one a label, as in rzf,label=again")
     labels = [spec.label for spec in specs]
-    if repeated := [label for label in labels if labels.count(label) > 1]:
-        raise InputError(f"the agent {repeated[0]!r} is named twice; give one a label, as in rzf,label=again")
     if reference is None or reference in labels:
         return specs, reference
     extra = Spec.parse(reference)
     return specs if extra.label in labels else [*specs, extra], extra.label
+
+
+def _kind(spec: Spec) -> str:
+    return "designs" if spec.is_designs else spec.target.rpartition(":")[2]
 
 
 def _raise(error: BaseException, scenario: Scenario) -> Agent:

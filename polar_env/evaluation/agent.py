@@ -1,47 +1,163 @@
 """What counts as an agent, and asking one for its decisions without trusting it."""
 
 import time
-from typing import Protocol
+from collections.abc import Iterator, MutableSequence
+from contextlib import contextmanager
+from typing import Any, Protocol
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from polar_env.arrays import Array
-from polar_env.errors import describe
-from polar_env.model.encoding import checked_action
+from polar_env.errors import InputError, describe
+from polar_env.evaluation.entrant import AgentFailure, Entrant, Place, Tally, Traits
+from polar_env.model.checks import checked_action
+from polar_env.model.encoding import action_size, observation_size
+from polar_env.model.scenario import Scenario
 
 
 class Agent(Protocol):
     """Anything with `act`.
 
-    It is given one observation at a time, unless it has `batched = True`. If it has a whole number
-    `solver_failures`, the rise in that number is reported.
+    It is given one observation at a time, unless it has `batched = True`. If it has `reset()`, that is called before
+    each episode or batch of episodes. On a sequential scenario, `one_step = True` asks for the observation without
+    its batteries and queues. If it has a whole number `solver_failures`, the rise in that number is reported.
     """
 
     def act(self, observation: Array) -> Array: ...
 
 
-class AgentFailure(Exception):
-    """An agent raised, or returned a bad action. The message names the episode."""
+class Position:
+    """Where an agent is, and since when, in numbers that another process can read."""
+
+    SIZE = 4
+
+    def __init__(self, numbers: MutableSequence[float] | None = None) -> None:
+        self._numbers = [0.0] * self.SIZE if numbers is None else numbers
+        self.enter(Place(0, 0))
+        self.leave()
+
+    def enter(self, place: Place) -> None:
+        self._numbers[:] = [time.monotonic(), place.start, place.stop, -1 if place.slot is None else place.slot]
+
+    def leave(self) -> None:
+        self._numbers[0] = 0.0
+
+    @property
+    def place(self) -> Place:
+        """The last that was entered."""
+        _, start, stop, slot = map(int, self._numbers[:])
+        return Place(start, stop, None if slot < 0 else slot)
+
+    def stall(self) -> tuple[float, str] | None:
+        """As `Entrant.stall`."""
+        since = self._numbers[0]
+        return (time.monotonic() - since, str(self.place)) if since else None
 
 
-def decide(agent: Agent, observations: Array, size: int, first_episode: int) -> tuple[Array, list[tuple[int, float]]]:
-    """The actions for a chunk of episodes, and the number of decisions and the seconds of each call to `act`."""
-    count, observations = len(observations), observations.copy()  # The agent may write on its input.
-    actions, calls = np.empty((count, size), np.float32), []
-    where = f"episodes {first_episode} to {first_episode + count - 1}"
-    try:
-        if getattr(agent, "batched", False):
-            began = time.perf_counter()
-            answer = agent.act(observations)
-            calls.append((count, time.perf_counter() - began))
-            if np.shape(answer) == actions.shape and not (finite := np.isfinite(np.asarray(answer)).all(1)).all():
-                where = f"episode {first_episode + finite.argmin()}"
-            return checked_action(answer, actions.shape), calls
-        for index, observation in enumerate(observations):
-            where, began = f"episode {first_episode + index}", time.perf_counter()
-            answer = agent.act(observation)
-            calls.append((1, time.perf_counter() - began))
-            actions[index] = checked_action(answer, (size,))
-    except (Exception, SystemExit) as error:
-        raise AgentFailure(f"in {where}: {describe(error)}") from error
-    return actions, calls
+class Player(Entrant):
+    """An agent in this process, or the class or function that makes one from the scenario.
+
+    Its first call is its warm-up, and is not timed. It gets no extra call, which would disturb an agent with a state.
+    """
+
+    def __init__(self, source: Any, position: Position | None = None) -> None:
+        self._source, self._position, self.tally = source, position or Position(), Tally()
+        self._warm = False
+
+    def start(self, scenario: Scenario) -> Traits:
+        with self._watched(Place(0, 0)):
+            agent = self._source
+            if isinstance(agent, type) or (callable(agent) and not hasattr(agent, "act")):
+                agent = agent(scenario)
+            if not callable(getattr(agent, "act", None)):
+                raise InputError(f"an agent needs a method act(observation), and {type(agent).__name__} has none")
+            self._agent, self._action_size = agent, action_size(scenario)
+            self._batched, self._resets = (
+                bool(getattr(agent, "batched", False)),
+                callable(getattr(agent, "reset", None)),
+            )
+            self._channel_part = observation_size(scenario)
+            self._width = self._channel_part if scenario.sequential and _is_one_step(agent) else None
+            self._failures_before = getattr(agent, "solver_failures", 0)
+            self.tally.notes = tuple(map(str, getattr(agent, "checkpoint_notes", ())))
+            self.tally.batch_size = 0
+            return Traits(self._batched, _threads_of(agent), getattr(agent, "trained_on", None))
+
+    def reset(self, place: Place) -> None:
+        if self._resets:
+            with self._watched(place):
+                self._agent.reset()
+
+    def choose(self, observations: Array, place: Place) -> Array:
+        actions = np.empty((len(observations), self._action_size), np.float32)
+        calls = []
+        with self._watched(place):
+            if self._batched:
+                self.tally.batch_size = max(self.tally.batch_size or 0, len(observations))
+                answer, seconds = self._call(observations, place)
+                if np.shape(answer) == actions.shape and not (finite := np.isfinite(np.asarray(answer)).all(1)).all():
+                    self._position.enter(place.episode(int(finite.argmin())))
+                actions[:] = checked_action(answer, actions.shape)
+                calls.append(seconds)
+            else:
+                for row, observation in enumerate(observations):
+                    answer, seconds = self._call(observation, place.episode(row))
+                    actions[row] = checked_action(answer, actions.shape[1:])
+                    calls.append(seconds)
+            self.tally.solver_failures = int(getattr(self._agent, "solver_failures", 0) - self._failures_before)
+        timed, each = [seconds for seconds in calls if seconds is not None], len(observations) // len(calls)
+        self.tally.timing += [len(timed), len(timed) * each, sum(timed), sum(s * s for s in timed) / each]
+        return actions
+
+    def stall(self) -> tuple[float, str] | None:
+        return self._position.stall()
+
+    def _call(self, observations: Array, place: Place) -> tuple[Any, float | None]:
+        """The answer of `act`, and the seconds that it took unless it was the warm-up."""
+        self._position.enter(place)
+        if self._resets and place.slot is None:  # Each one-step decision is a whole episode.
+            self._agent.reset()
+        own = observations[..., : self._width].copy()  # The agent may write on its input.
+        if not self._warm:
+            self._warm = True
+            return self._first_call(own, observations), None
+        began = time.perf_counter()
+        answer = self._agent.act(own)
+        return answer, time.perf_counter() - began
+
+    def _first_call(self, own: Array, observations: Array) -> Any:
+        """An agent without memory that cannot read a sequential observation is a one-step agent."""
+        try:
+            return self._agent.act(own)
+        except Exception as error:
+            if self._resets or own.shape[-1] == self._channel_part:
+                raise
+            try:
+                answer = self._agent.act(observations[..., : self._channel_part].copy())
+            except Exception:
+                raise error from None
+            self._width = self._channel_part
+            self.tally.notes += (f"sees no batteries or queues, since it failed with them ({describe(error)})",)
+            return answer
+
+    @contextmanager
+    def _watched(self, place: Place) -> Iterator[None]:
+        self._position.enter(place)
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise AgentFailure(f"{self._position.place}: {describe(error)}") from error
+        finally:
+            self._position.leave()
+
+
+def _is_one_step(agent: Any) -> bool:
+    made_for = getattr(agent, "scenario", None)
+    return getattr(agent, "one_step", False) is True or (isinstance(made_for, Scenario) and not made_for.sequential)
+
+
+def _threads_of(agent: Any) -> int:
+    """Its own number, or else that of the linear algebra libraries."""
+    own = getattr(agent, "threads", None)
+    return own if isinstance(own, int) else max((pool["num_threads"] for pool in threadpool_info()), default=1)

@@ -1,66 +1,216 @@
-"""An evaluation as pictures."""
+"""An evaluation as pictures. Margins are set in inches, because matplotlib's layout engines double the time."""
 
+import math
 import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullLocator
 
-from polar_env.evaluation.results import Results
-from polar_env.plotting import figure_bytes, line_style, styled
+from polar_env.arrays import Array
+from polar_env.evaluation.findings import Findings
+from polar_env.evaluation.metrics import MOSTLY_INFEASIBLE
+from polar_env.plotting import agent_styles, figure_files, line_style, styled
 
+PAGE_WIDTH_IN = 7.16
+"""Both columns of an IEEE page."""
 QUANTILES = np.linspace(0, 1, 401)
+MOST_SAMPLES = 2**18
+"""A distribution is drawn from about this many values at most, taken from the first episodes."""
+MOST_USERS_SHOWN = 12
+_LINE_IN = 0.15
+_AXIS_IN = 0.62
+"""The room for an axis's ticks and label."""
 
 
-def comparison(results: Results) -> Figure:
-    """The means with their intervals, and the distribution."""
-    figure = Figure(figsize=(10, max(3.6, 1.2 + 0.3 * len(results.outcomes))))
-    means, spread = figure.subplots(1, 2)
-    names, lines = [textwrap.fill(name, 30) for name in results.outcomes], []
-    for index, row in enumerate(results.summary.itertuples()):
-        style = line_style(index)
-        means.errorbar(row.reward, index, xerr=row.reward_high - row.reward, capsize=3, **style)
-        means.annotate(f"{row.reward:.2f}", (row.reward, index), (0, 6), textcoords="offset points", ha="center")
-        rewards = results.outcomes[row.agent].metrics["reward"]
-        lines += spread.plot(np.quantile(rewards, QUANTILES), QUANTILES, markevery=(20 + 5 * index, 80), ms=4, **style)
+def comparison(findings: Findings) -> Figure:
+    """The mean rewards with their intervals, and the rewards' distribution."""
+    names, styles = [_wrapped(name) for name in _names(findings)], agent_styles(findings.outcomes)
+    height_in = max(2.2, sum(0.16 + _LINE_IN * (1 + name.count("\n")) for name in names))
+    legend = dict(zip(styles, names, strict=True))
+    figure, ((means, spread),) = _page(findings, legend, 1, 2, height_in, left_in=0.2 + _width_in(names))
+    for index, row in enumerate(findings.rows):
+        style = styles[row["agent"]]
+        means.errorbar(row["reward"], index, xerr=row["reward_high"] - row["reward"], capsize=3, ms=5, **style)
+        means.annotate(f"{row['reward']:.2f}", (row["reward"], index), (0, 5), textcoords="offset points", ha="center")
+        _distribution(spread, _sample(findings.outcomes[row["agent"]].metrics["reward"]), index, style)
+    reward = "reward a slot" if findings.scenario.sequential else "reward"
     means.set_yticks(range(len(names)), names)
-    means.set(xlabel="mean reward, with its 95% interval", ylim=(max(len(names), 1) - 0.5, -0.8), xmargin=0.1)
-    spread.set(xlabel="reward", ylabel="share of episodes at or below")
-    if lines:
-        figure.legend(lines, names, loc="outside right center", frameon=False)
-    figure.suptitle(_title(results))
+    means.set(xlabel=f"mean {reward}, with its 95% interval", ylim=(len(names) - 0.5, -0.8), xmargin=0.15)
+    spread.set(xlabel=reward, ylabel="share of episodes at or below")
     return figure
 
 
-def speed(results: Results) -> Figure:
-    """Reward against time a decision. The reward's scale is logarithmic in the gap to the best agent."""
-    figure, summary = Figure(figsize=(7.5, 4.2)), results.summary
-    axes = figure.subplots()
-    if summary.empty:
-        return figure
-    best = summary["reward"].max()
-    unit = max(best - summary["reward"].min(), 1e-3) / 1000
-    for rank, row in enumerate(summary.sort_values("reward", ascending=False).itertuples()):
-        height = -np.log1p((best - row.reward) / unit)
-        label = f"{textwrap.fill(row.agent, 30)}: {row.reward:.2f}"
-        style = line_style(rank)
-        axes.plot(row.decision_s, height, style["marker"], color=style["color"], ms=8, label=label)
-    gaps = unit * np.array([0, 1, 3, 10, 30, 100, 300, 1000])
-    axes.set_yticks(-np.log1p(gaps / unit), [f"{best - gap:.{1 if unit > 0.1 else 3}f}" for gap in gaps])
-    axes.set(xscale="log", xlabel="time a decision", ylabel="mean reward (stretched near the best)")
-    axes.set_xlim(summary["decision_s"].min() / 4, summary["decision_s"].max() * 4)
-    axes.xaxis.set_major_formatter(EngFormatter("s"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    lines = axes.get_lines()
-    figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside right center", frameon=False)
-    axes.set_title(_title(results))
+def users(findings: Findings) -> Figure:
+    """The distributions of the users' rates and harvested powers, with the thresholds."""
+    legend = {
+        row["agent"]: name + (f" ({row['feasible']:.0%} feasible)" if row["feasible"] < MOSTLY_INFEASIBLE else "")
+        for row, name in zip(findings.rows, _names(findings), strict=True)
+    }
+    hollow = {row["agent"] for row in findings.rows if row["feasible"] < MOSTLY_INFEASIBLE}
+    figure, ((rates, harvest),) = _page(findings, legend, 1, 2, 2.2, hollow=hollow)
+    scenario, lowest = findings.scenario, []
+    for index, (name, style) in enumerate(agent_styles(findings.outcomes).items()):
+        kept, style["fillstyle"] = findings.outcomes[name].users, "none" if name in hollow else "full"
+        powers_dbm = _dbm(_sample(kept["harvested_w"]))
+        _distribution(rates, _sample(kept["rates"]), index, style)
+        _distribution(harvest, powers_dbm, index, style)
+        lowest.append(np.quantile(powers_dbm, [0.002, 1.0]))
+    thresholds_dbm = _dbm(scenario.harvest_thresholds_w[scenario.harvest_thresholds_w > 0])
+    low, high = np.min([*np.ravel(lowest), *thresholds_dbm]), np.max([*np.ravel(lowest), *thresholds_dbm])
+    harvest.set_xlim(max(low, high - 60) - 2, high + 2)  # A user that harvests nothing is at minus infinity.
+    for axes, levels in ((rates, scenario.rate_thresholds[scenario.rate_thresholds > 0]), (harvest, thresholds_dbm)):
+        for level in np.unique(levels)[:MOST_USERS_SHOWN]:
+            axes.axvline(level, color="0.3", lw=0.6, zorder=1.5)
+        axes.set_ylabel("share of users at or below")
+    mean = "mean " * scenario.sequential
+    rates.set_xlabel(f"a user's {mean}rate (bit/s/Hz); thresholds upright")
+    harvest.set_xlabel(f"a user's {mean}harvested power (dBm)")
     return figure
 
 
-def _title(results: Results) -> str:
-    return textwrap.fill(f"{results.scenario}: {len(results.upper_bound):,} episodes", 80)
+def speed(findings: Findings) -> Figure:
+    """Each agent's gap to the best against its time a decision, both on log scales. The best is an upright line."""
+    rows = [row for row in findings.rows if row["decision_s"] > 0]
+    legend = {
+        row["agent"]: name + " (best)" * (row["gap_to_best"] <= 0) + " (not batched)" * (row["batch_size"] == 0)
+        for row, name in zip(findings.rows, _names(findings), strict=True)
+        if row in rows
+    }
+    figure, ((axes,),) = _page(findings, legend, 1, 1, 2.4, width_in=5.0, lines=False)
+    styles, gaps = agent_styles(findings.outcomes), [row["gap_to_best"] for row in rows if row["gap_to_best"] > 0]
+    axes.set(xscale="log", yscale="log", xlabel="time a decision", ylabel="gap to the best mean reward")
+    axes.set(xlim=_decades([row["decision_s"] for row in rows]), ylim=_decades(gaps or [1.0]))
+    for row in rows:
+        look = styles[row["agent"]] | {"linestyle": "none"}
+        if row["gap_to_best"] > 0:
+            axes.plot(row["decision_s"], row["gap_to_best"], ms=7, **look)
+            axes.vlines(row["decision_s"], row["gap_to_best_low"], row["gap_to_best_high"], color=look["color"], lw=1)
+        else:
+            axes.axvline(row["decision_s"], color=look["color"], lw=1, linestyle="--")
+            axes.plot(row["decision_s"], 0, ms=7, clip_on=False, transform=axes.get_xaxis_transform(), **look)
+    axes.xaxis.set(major_formatter=EngFormatter("s"), minor_locator=NullLocator())
+    axes.yaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_locator=NullLocator())
+    return figure
 
 
-def figures_png(results: Results) -> list[bytes]:
-    with styled():
-        return [figure_bytes(draw(results)) for draw in (comparison, speed)]
+def episode(findings: Findings) -> Figure:
+    """The first episode: the users' channels and the agents' rewards, then each agent's batteries and queues."""
+    histories, styles = findings.first_episodes, agent_styles(findings.outcomes)
+    legend = dict(zip(styles, _names(findings), strict=True))
+    figure, ((gains, rewards), *rest) = _page(findings, legend, 1 + len(histories), 2, 1.0)
+    gain_db = next(iter(histories.values()))["gain_db"]
+    shown = "each user" if gain_db.shape[1] <= MOST_USERS_SHOWN else f"the first {MOST_USERS_SHOWN} users"
+    _each_user(gains, gain_db, f"episode 0: the channel of {shown}", "gain (dB)")
+    rewards.set(title="the reward so far", ylabel="mean a slot")
+    for index, ((name, history), (battery, queue)) in enumerate(zip(histories.items(), rest, strict=True)):
+        so_far = history["reward"].cumsum() / np.arange(1, len(gain_db) + 1)
+        rewards.plot(so_far, lw=1, ms=4, markevery=(0.03 * index, 0.2), **styles[name])
+        short = textwrap.shorten(name, 36, placeholder="…") if " " in name else name[-36:]
+        _each_user(battery, history["battery"], f"{short}: batteries", "charge (slots)")
+        _each_user(queue, history["queue"], f"{short}: queues", "data (bit/Hz)")
+        for axes, size in ((battery, findings.scenario.battery_slots), (queue, _queue_size(findings))):
+            axes.set_ylim(-0.05 * (size or 1), 1.05 * (size or 1))
+    for axes in rest[-1]:
+        axes.set_xlabel("slot")
+    return figure
+
+
+def figures(findings: Findings) -> Iterator[tuple[str, bytes]]:
+    """The name and the bytes of each figure that these results allow, as PNG and PDF."""
+    wanted: dict[str, tuple[Callable[[Findings], Figure], Any]] = {
+        "figure": (comparison, True),
+        "users": (users, all(outcome.users for outcome in findings.outcomes.values())),
+        "speed": (speed, any(row["decision_s"] > 0 for row in findings.rows)),
+        "episode": (episode, findings.first_episodes),
+    }
+    with styled(font_size=8):
+        files = [figure_files(draw(findings), stem) for stem, (draw, possible) in wanted.items() if possible]
+    return (item for pair in files for item in pair.items())
+
+
+def _page(
+    findings: Findings,
+    legend: dict[str, str],
+    rows: int,
+    columns: int,
+    height_in: float,
+    *,
+    left_in: float = _AXIS_IN,
+    width_in: float = PAGE_WIDTH_IN,
+    hollow: Any = (),
+    lines: bool = True,
+) -> tuple[Figure, Any]:
+    """Panels [rows, columns], each `height_in` high, under the title and above the agents' legend."""
+    title, labels = textwrap.fill(findings.title, int(14 * width_in)), [_wrapped(text, 48) for text in legend.values()]
+    across = max(1, min(len(labels), int(width_in / (_width_in(labels) + 0.65))))
+    tallest = sorted((1.15 + label.count("\n") for label in labels), reverse=True)
+    top_in = 0.15 + _LINE_IN * (1 + title.count("\n") + (rows > 1))
+    bottom_in = 0.6 + _LINE_IN * sum(tallest[: math.ceil(len(labels) / across)])
+    total_in, gap_in = top_in + bottom_in + rows * height_in + (rows - 1) * 0.5, _AXIS_IN + 0.08
+    panel_in = (width_in - left_in - 0.25 - (columns - 1) * gap_in) / columns
+    figure = Figure(figsize=(width_in, total_in), layout="none")
+    margins = {"left": left_in / width_in, "right": 1 - 0.25 / width_in, "wspace": gap_in / panel_in}
+    margins |= {"bottom": bottom_in / total_in, "top": 1 - top_in / total_in, "hspace": 0.5 / height_in}
+    panels = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins)
+    for axes in panels.flat:
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(5 if rows == 1 else 3, steps=[1, 2, 5, 10]))
+    figure.text(0.5, 1 - 0.07 / total_in, title, ha="center", va="top")
+    styles, plain = agent_styles(findings.outcomes), {} if lines else {"linestyle": "none"}
+    keys = [
+        Line2D([], [], lw=1, ms=5, fillstyle="none" if name in hollow else "full", **styles[name] | plain)
+        for name in legend
+    ]
+    figure.legend(keys, labels, loc="lower center", ncols=across, frameon=False, handlelength=2.6, columnspacing=1)
+    return figure, panels
+
+
+def _names(findings: Findings) -> list[str]:
+    """The agents' names, with the mark that the tables give to one with notes."""
+    return [row["agent"] + " *" * bool(row["notes"]) for row in findings.rows]
+
+
+def _wrapped(name: str, width: int = 24) -> str:
+    return textwrap.fill(name, width, break_on_hyphens=False, max_lines=4, placeholder="…")
+
+
+def _width_in(texts: Sequence[str]) -> float:
+    lines = [line for text in texts for line in text.split("\n")]
+    return max(text_to_path.get_text_width_height_descent(line, FontProperties(), False)[0] for line in lines) / 72
+
+
+def _sample(values: Array) -> Array:
+    """Of values [runs, episodes, ...]."""
+    return values[:, : max(1, MOST_SAMPLES * values.shape[1] // math.prod(values.shape))].ravel()
+
+
+def _distribution(axes: Axes, values: Array, index: int, style: dict[str, Any]) -> None:
+    levels = np.quantile(values, QUANTILES, method="inverted_cdf")
+    axes.plot(levels, QUANTILES, markevery=(20 + 13 * index % 80, 80), ms=4, lw=1, **style)
+
+
+def _each_user(axes: Axes, values: Array, title: str, label: str) -> None:
+    for user, series in enumerate(values.T[:MOST_USERS_SHOWN]):
+        axes.plot(series, lw=0.8, color=line_style(user)["color"])
+    axes.set_title(title, y=1.0, pad=3)
+    axes.set_ylabel(label)
+
+
+def _queue_size(findings: Findings) -> float:
+    return findings.scenario.buffer_slots * findings.scenario.rate_thresholds.max()
+
+
+def _dbm(powers_w: Array) -> Array:
+    return 10 * np.log10(np.maximum(powers_w, 1e-30)) + 30
+
+
+def _decades(values: Sequence[float]) -> tuple[float, float]:
+    """The powers of ten that enclose positive values, with some room."""
+    return 10.0 ** math.floor(math.log10(min(values) / 1.3)), 10.0 ** math.ceil(math.log10(max(values) * 1.3))

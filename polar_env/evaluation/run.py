@@ -1,114 +1,95 @@
-"""Running agents over shared draws, a chunk at a time."""
+"""`evaluate`: every agent on the same episodes."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from polar_env.arrays import Array
-from polar_env.closed_forms.bounds import bounds
 from polar_env.data.files import ChannelFile
-from polar_env.data.sampler import ChannelSampler, generator
-from polar_env.errors import InputError, describe, unknown
-from polar_env.evaluation.agent import Agent, AgentFailure, decide
-from polar_env.evaluation.results import METRICS, Outcome, Results
-from polar_env.model.encoding import action_size
+from polar_env.errors import InputError, choose, unknown
+from polar_env.evaluation.agent import Agent
+from polar_env.evaluation.entrant import Entrant
+from polar_env.evaluation.episodes import Episodes, episode_count
+from polar_env.evaluation.ledger import Ledger
+from polar_env.evaluation.lineup import Lineup
+from polar_env.evaluation.results import Results
+from polar_env.evaluation.watch import naming_stalls
 from polar_env.model.scenario import Scenario, ScenarioLike
-from polar_env.model.score import score
 
-DEFAULT_EPISODES = 1000
-MAX_EPISODES = 10**8
+__all__ = ["episode_count", "evaluate"]
 
-
-def episode_count(episodes: int | None, channels: ChannelFile | None) -> int:
-    """What `episodes` means: by default 1,000 draws of a model, or every draw of a file."""
-    most = MAX_EPISODES if channels is None else len(channels)
-    if episodes is None:
-        return DEFAULT_EPISODES if channels is None else most
-    if not isinstance(episodes, int | np.integer) or not 1 <= episodes <= most:
-        reason = "" if channels is None else f" (the draws in {channels.path})"
-        raise InputError(f"episodes must be a whole number from 1 to {most}{reason}, got {episodes!r}")
-    return int(episodes)
+AgentLike: TypeAlias = Agent | Callable[[Scenario], Agent] | Entrant | str | os.PathLike[str]
 
 
 def evaluate(
-    agents: Mapping[str, Agent | Callable[[Scenario], Agent]],
+    agents: Mapping[str, AgentLike | Sequence[AgentLike] | Mapping[Any, AgentLike]],
     scenario: ScenarioLike = "paper",
     episodes: int | None = None,
     seed: int = 0,
     *,
     channels: ChannelFile | str | os.PathLike[str] | None = None,
     reference: str | None = None,
+    priced_bound: bool | None = None,
+    allow_trained_draws: bool = False,
+    keep_designs: str | None = None,
     chunk_size: int = 256,
     progress: Callable[[int], Any] = lambda done: None,
 ) -> Results:
-    """Score every agent on the same draws of the evaluation stream.
-
-    Args:
-        agents: by name, each an agent, or a class or function that makes one from the scenario.
-        scenario: a preset's name, a `Scenario` or a TOML file.
-        episodes: how many draws; by default 1,000, or all of those in `channels`.
-        seed: which draws.
-        channels: a file of draws, in place of the scenario's model.
-        reference: the name of the agent to which the others' gaps are also measured.
-        chunk_size: the most draws in one batch.
-        progress: called with the number of episodes done.
+    """Score every agent on the same episodes of the evaluation stream.
 
     An agent that fails is dropped and listed in `Results.failures`; the others carry on.
+
+    Args:
+        agents: by name, each an agent, a class or function that makes one from the scenario, or the path of a file
+            of designs. A list or a dict of these is several training runs of one agent, pooled into one row.
+        scenario: a preset's name, a `Scenario` or a TOML file.
+        episodes: how many; by default 1,000 draws, 100 sequential episodes, or all that a file holds.
+        seed: which episodes.
+        channels: a file of draws, in place of the scenario's model.
+        reference: the name of the agent to which the others' gaps are also measured.
+        priced_bound: whether to compute the tighter and slower upper bound; by default, when there is a reference.
+        allow_trained_draws: evaluate a checkpoint even on draws that it was trained on, and mark its row.
+        keep_designs: "npz" or "mat", to keep what each agent chose for `Results.save` to write in that format.
+        chunk_size: the most episodes in one batch.
+        progress: called with the number of episodes done.
+
+    Example:
+        >>> import agents
+        >>> results = evaluate({name: agents.make(name, "indoor") for name in ("mrt", "rzf")}, "indoor", episodes=20)
+        >>> results.summary.sort_values("reward")["agent"].tolist()
+        ['mrt', 'rzf']
     """
     scenario = Scenario.load(scenario)
-    if not isinstance(agents, Mapping) or not agents:
-        raise InputError("agents must map one or more names to agents, as in {'mine': policy}")
+    lineup = Lineup(agents, scenario)
     if reference is not None and reference not in agents:
-        raise InputError(unknown("reference", reference, agents))
+        raise InputError(unknown("reference", reference, map(str, agents)))
+    if priced_bound and scenario.sequential:
+        raise InputError("a sequential scenario has no upper bound, so the priced bound would have no effect")
+    if not isinstance(chunk_size, int) or chunk_size < 1:
+        raise InputError(f"chunk_size must be a whole number, 1 or more; got {chunk_size!r}")
+    priced_bound = reference is not None and not scenario.sequential if priced_bound is None else priced_bound
+    designs_format = choose("format of designs", keep_designs, {"npz": "npz", "mat": "mat"}) if keep_designs else None
     if isinstance(channels, str | os.PathLike):
         channels = ChannelFile(channels, scenario)
-    episodes = episode_count(episodes, channels)
-    sampler = ChannelSampler(scenario, generator(seed, "evaluation"), channels)
-    running, failures = _build(agents, scenario)
-    outcomes = {name: Outcome.empty(episodes) for name in running}
-    upper_bound, proven_infeasible = np.empty(episodes), np.empty(episodes, bool)
-
-    # At least two chunks, so that a batched agent's time has an interval.
-    size, start = min(chunk_size, -(-episodes // 2)), 0
-    for draws in sampler.chunks(episodes, size):
-        rows = slice(start, start + len(draws.channels))
-        upper_bound[rows], proven_infeasible[rows] = bounds(scenario, draws.channels)
-        for name in list(outcomes):
-            try:
-                _play(running[name], scenario, draws.channels, draws.observations, outcomes[name], rows)
-            except AgentFailure as failure:
-                failures[name] = str(failure)
-                del outcomes[name]
-        start = rows.stop
-        progress(start)
-    source = None if channels is None else {"file": str(channels.path), "sha256": channels.fingerprint()}
-    return Results(scenario, seed, outcomes, upper_bound, proven_infeasible, failures, reference, source)
-
-
-def _build(agents: Mapping[str, Any], scenario: Scenario) -> tuple[dict[str, Agent], dict[str, str]]:
-    running, failures = {}, {}
-    for name, agent in agents.items():
-        try:
-            if isinstance(agent, type) or (callable(agent) and not hasattr(agent, "act")):
-                agent = agent(scenario)
-            if not callable(getattr(agent, "act", None)):
-                raise InputError(f"an agent needs a method act(observation), and {type(agent).__name__} has none")
-            running[name] = agent
-        except (Exception, SystemExit) as error:
-            failures[name] = f"before episode 0: {describe(error)}"
-    return running, failures
-
-
-def _play(
-    agent: Agent, scenario: Scenario, channels: Array, observations: Array, outcome: Outcome, rows: slice
-) -> None:
-    failures_before = getattr(agent, "solver_failures", 0)
-    actions, calls = decide(agent, observations, action_size(scenario), rows.start)
-    outcome.solver_failures += getattr(agent, "solver_failures", 0) - failures_before
-    scores = score(scenario, channels, actions)
-    for metric in METRICS:
-        outcome.metrics[metric][0, rows] = getattr(scores, metric)
-    decisions, seconds = np.array(calls).T
-    outcome.timing += [len(calls), decisions.sum(), seconds.sum(), (seconds**2 / decisions).sum()]
+    files = lineup.design_files()
+    if episodes is None and channels is None and files:
+        episodes = max(file.count for file in files.values())
+    played = Episodes(scenario, episode_count(episodes, channels, scenario), seed, channels, chunk_size)
+    ledger = Ledger(lineup, played, designs_format)
+    with naming_stalls({run.label: run.entrant for run in lineup}):
+        lineup.start(scenario)
+        lineup.check(played, allow_trained_draws)
+        ledger.play(priced_bound, progress)
+    return Results(
+        scenario,
+        seed,
+        ledger.outcomes(),
+        **ledger.limits._asdict(),
+        failures=lineup.failures,
+        reference=reference,
+        channels=None if channels is None else {"file": str(channels.path), "sha256": channels.fingerprint()},
+        priced_bound=priced_bound,
+        first_episodes=ledger.first_episodes(),
+        designs=ledger.designs(),
+        designs_format=designs_format,
+        design_files={label: str(file.path.resolve()) for label, file in files.items()},
+    )

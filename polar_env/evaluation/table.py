@@ -1,69 +1,113 @@
-"""An evaluation as a table for the terminal."""
+"""An evaluation as tables for the terminal."""
 
-import io
 import math
-from typing import Any
+from collections.abc import Sequence
+from itertools import zip_longest
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import numpy as np
 
-from polar_env.evaluation.results import Results
+from polar_env.evaluation.findings import Findings
+from polar_env.evaluation.summary import Row, remarks
+from polar_env.evaluation.wording import duration, with_interval
+
+_OUTCOMES = {"reward": "reward", "gap_to_best": "gap to best", "sum_rate": "sum-rate", "feasible": "feasible %"}
+_DETAILS = {
+    "feasible_sum_rate": "feasible\nsum-rate",
+    "harvested_w": "harvested\npower, W",
+    "rate_outage": "rate\noutage %",
+    "energy_outage": "energy\noutage %",
+    "fairness": "fairness",
+    "rate_shortfall": "rate\nshortfall",
+    "harvest_shortfall": "harvest\nshortfall",
+}
+_SEQUENTIAL_DETAILS = {
+    "harvested_w": "harvested\npower, W",
+    "energy_outage": "slots in\noutage %",
+    "outage_rate": "unmet\nenergy %",
+    "rate_outage": "slots with\ndrops %",
+    "drop_rate": "dropped\ndata %",
+    "fairness": "fairness",
+}
+_OTHER_OBJECTIVE = {"objective": "objective", "transmit_w": "transmit\npower, W"}
 
 
-def _with_interval(row: dict[str, Any], name: str, digits: int = 2) -> str:
-    half = (row[f"{name}_high"] - row[f"{name}_low"]) / 2
-    return f"{row[name]:.{digits}f}" + ("" if math.isnan(half) else f" ±{half:.{digits}f}")
+def as_text(findings: Findings) -> str:
+    """The tables, never cut to a terminal's width, and the notes that belong with them."""
+    rows, sequential = findings.rows, findings.scenario.sequential
+    lines = [f"{findings.title}, seed {findings.seed}, {'means a slot, ' * sequential}95% intervals"]
+    if rows:
+        details = (_OTHER_OBJECTIVE if has_other_objective(rows) else {}) | (
+            _SEQUENTIAL_DETAILS if sequential else _DETAILS
+        )
+        lines += _table([_cells(row, _OUTCOMES) | _speed(row) | _against_reference(row) for row in rows])
+        lines += ["", *_table([_cells(row, details) for row in rows]), ""]
+    if findings.run_rows:
+        lines += [*_table([_cells(row, _OUTCOMES) for row in findings.run_rows]), ""]
+    lines += [*_bounds(findings), *_timing(rows), *remarks(rows, findings.reference)]
+    return "\n".join([*lines, *(f"{name} failed {reason}" for name, reason in findings.failures.items())])
 
 
-def _percent(share: float, digits: int = 1) -> str:
+def has_other_objective(rows: Sequence[Row]) -> bool:
+    """Whether the objective is something else than the plain sum-rate."""
+    return any(not math.isclose(row.get("objective", row["sum_rate"]), row["sum_rate"]) for row in rows)
+
+
+def _cells(row: Row, headings: dict[str, str]) -> dict[str, str]:
+    if "run" in row:
+        name = f"{row['agent']}, run {row['run']}"
+    else:
+        name = row["agent"] + (f" ({row['runs']} runs)" if row["runs"] > 1 else "") + (" *" if row["notes"] else "")
+    return {"agent": name} | {heading: with_interval(row, key) for key, heading in headings.items() if key in row}
+
+
+def _speed(row: Row) -> dict[str, str]:
+    size = row["batch_size"]
+    return {
+        "time a\ndecision": duration(row["decision_s"]),
+        "batched": "" if size is None else f"by {size}" if size else "no",
+    }
+
+
+def _against_reference(row: Row) -> dict[str, str]:
+    if "gap_to_reference" not in row:
+        return {}
+    return {
+        "gap to\nreference": with_interval(row, "gap_to_reference"),
+        "share of\nreference": _percent(row["share_of_reference"], 2),
+        "feasible\nwhere solved": _percent(row["feasible_where_solved"], 1),
+    }
+
+
+def _percent(share: float, digits: int) -> str:
     return "n/a" if math.isnan(share) else f"{share:.{digits}%}"
 
 
-def _duration(row: dict[str, Any]) -> str:
-    scale, unit = (1e6, "µs") if row["decision_s"] < 1e-3 else (1e3, "ms")
-    scaled = {name: value * scale for name, value in row.items() if name.startswith("decision_s")}
-    return f"{_with_interval(scaled, 'decision_s', 1)} {unit}"
+def _table(rows: list[dict[str, str]]) -> list[str]:
+    """Aligned columns under headings of one or two lines."""
+    headings = list(zip_longest(*(heading.split("\n")[::-1] for heading in rows[0]), fillvalue=""))[::-1]
+    cells = [*headings, *(tuple(row.values()) for row in rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in cells]
+    return [*lines[: len(headings)], "─" * max(map(len, lines)), *lines[len(headings) :]]
 
 
-def _cells(row: dict[str, Any]) -> dict[str, str]:
-    cells = {
-        "agent": row["agent"],
-        "reward": _with_interval(row, "reward"),
-        "gap to best": _with_interval(row, "gap_to_best"),
-        "sum-rate": _with_interval(row, "sum_rate"),
-        "feasible %": "{:.1f} [{:.1f}, {:.1f}]".format(*(100 * row[f"feasible{end}"] for end in ("", "_low", "_high"))),
-        "rate\nshortfall": _with_interval(row, "rate_shortfall"),
-        "harvest\nshortfall": _with_interval(row, "harvest_shortfall"),
-        "time a\ndecision": _duration(row),
-    }
-    if "gap_to_reference" in row:
-        cells["gap to\nreference"] = _with_interval(row, "gap_to_reference")
-        cells["share of\nreference"] = _percent(row["share_of_reference"], 2)
-        cells["feasible\nwhere solved"] = _percent(row["feasible_where_solved"])
-    return cells
-
-
-def as_text(results: Results) -> str:
-    """The table, never cut to a terminal's width, and the notes that belong with it."""
-    lines = [f"{results.scenario}: {len(results.upper_bound):,} episodes, seed {results.seed}, 95% intervals"]
-    rows = results.summary.to_dict("records")
-    if rows:
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-        for header in _cells(rows[0]):
-            table.add_column(header, justify="left" if header == "agent" else "right")
-        for row in rows:
-            table.add_row(*map(Text, _cells(row).values()))
-        text = io.StringIO()
-        Console(file=text, width=1000, color_system=None, force_jupyter=False).print(table)
-        lines.append(text.getvalue().rstrip("\n"))
-    share = results.proven_infeasible.mean()
-    lines.append(
-        f"Upper bound on the mean reward: {results.upper_bound.mean():.2f}. Draws proven infeasible: {share:.1%}."
+def _bounds(findings: Findings) -> list[str]:
+    if findings.scenario.sequential:
+        return []
+    bound, share = (np.asarray(values).mean() for values in (findings.upper_bound, findings.proven_infeasible))
+    name = "Priced upper bound" if findings.priced_bound else "Upper bound"
+    lines = (
+        [f"{name} on the mean reward: {bound:.2f}. Draws proven infeasible: {share:.1%}."] if bound < math.inf else []
     )
     if share > 0.5:
         lines.append("Most draws are infeasible: no policy can meet the thresholds on them, so compare rewards.")
-    lines += [f"{row['agent']}: {row['solver_failures']} solver failures" for row in rows if row["solver_failures"]]
-    lines += [f"{name} failed {reason}" for name, reason in results.failures.items()]
-    return "\n".join(lines)
+    return lines
+
+
+def _timing(rows: Sequence[Row]) -> list[str]:
+    threads = {row["agent"]: row["threads"] for row in rows if row["threads"]}
+    if not threads:
+        return []
+    counts = set(threads.values())
+    used = str(*counts) if len(counts) == 1 else ", ".join(f"{name} {count}" for name, count in threads.items())
+    return [f"Times leave out each agent's first call, its warm-up. CPU threads: {used}."]

@@ -1,0 +1,132 @@
+"""Files of designs: scoring those made elsewhere, and keeping what each agent chose."""
+
+import itertools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from polar_env.arrays import Array
+from polar_env.data.variables import read_variables
+from polar_env.errors import InputError, check_version
+from polar_env.evaluation.columns import Layout
+from polar_env.evaluation.entrant import Entrant, Place, Tally, Traits
+from polar_env.model.checks import checked
+from polar_env.model.components import components_of
+from polar_env.model.encoding import Design
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import checked_power_w
+
+FORMAT_VERSION = 1
+VERSION_KEY = "polar_swipt_designs_version"
+SUFFIXES = (".npz", ".mat")
+_SAME_DRAW = 0.999
+"""The least correlation between a file's channels and the evaluated ones."""
+
+
+def design_layouts(scenario: Scenario, episodes: int) -> tuple[dict[str, Layout], Layout]:
+    """Those of one agent's `beams`, `phases` and `splits`, and that of the channels."""
+    lead, users, antennas = _leading(scenario, episodes), scenario.num_users, scenario.num_antennas
+    designs = {
+        "beams": Layout((*lead, users, antennas), np.complex128),
+        "phases": Layout((*lead, antennas + users, 2)),
+        "splits": Layout((*lead, users)),
+    }
+    return designs, Layout((*lead, *scenario.channel_shape), np.complex64)
+
+
+def _leading(scenario: Scenario, episodes: int) -> tuple[int, ...]:
+    return (episodes, scenario.slots) if scenario.sequential else (episodes,)
+
+
+class DesignFile(Entrant):
+    """The designs in a `.npz` or `.mat` file, as one more agent. They are scored as they stand, never rescaled.
+
+    The file holds `beams` [draws, K, N] in √W, `phases` [draws, N + K, 2] in radians and `splits` [draws, K], as in
+    `Design`. The draws may be the last axis instead, and the beams N × K where K and N differ.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], scenario: Scenario) -> None:
+        self.path, self.scenario, self.tally = Path(path), scenario, Tally()
+        if self.path.suffix.lower() not in SUFFIXES:
+            raise InputError(
+                f"{str(path)!r} is neither an agent nor a file of designs, which ends in .npz or .mat; "
+                "agents.make(name, scenario) builds an agent"
+            )
+        found = {name.rpartition(".")[2]: array for name, array in read_variables(self.path).items()}
+        if VERSION_KEY in found:
+            check_version(self.path, int(found[VERSION_KEY].item()), FORMAT_VERSION)
+        steers = components_of(scenario).turns
+        needed = [name for name in Design._fields if name in found or name != "phases" or steers]
+        if missing := [name for name in needed if name not in found]:
+            raise InputError(f"{path} holds {', '.join(found) or 'no numbers'}, but designs need {', '.join(missing)}")
+        self.count = max(found["splits"].size // (scenario.num_users * scenario.slots), 1)
+        layouts, channels = design_layouts(scenario, self.count)
+        arrays = self._arranged({name: found[name] for name in needed}, layouts)
+        self._design = Design(**{"phases": np.zeros(layouts["phases"].shape)} | arrays)
+        self._channels = None
+        if "channels" in found:
+            self._channels = self._arranged({"channels": found["channels"]}, {"channels": channels})["channels"]
+
+    def start(self, scenario: Scenario) -> Traits:
+        return Traits()
+
+    def reset(self, place: Place) -> None:
+        """There is nothing to forget."""
+
+    def choose(self, observations: Array, place: Place) -> Design:
+        return Design(*(values[place.key] for values in self._design))
+
+    def check(self, channels: Array, place: Place) -> None:
+        """Refuse designs that break the scenario's limits, or that the file says were made for other channels."""
+        design = self.choose(channels, place)
+        if self._channels is not None:
+            ours, theirs = (x.reshape(len(x), -1).astype(complex) for x in (channels, self._channels[place.key]))
+            lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
+            if (differs := abs(np.vecdot(ours, theirs)) < _SAME_DRAW * lengths).any():
+                raise InputError(
+                    f"the channels in {self.path} are not those evaluated {place.episode(int(differs.argmax()))}; "
+                    "use the scenario and seed, or the --channels, for which the designs were made"
+                )
+        least_w = min(self._power_w(design, row, place) for row in range(len(channels)))
+        if least_w < 0.999 * self.scenario.max_power_w and not components_of(self.scenario).objective.scales_power:
+            self.tally.notes = ("has designs that use less than the power budget, which are scored as they stand",)
+
+    def _power_w(self, designs: Design, row: int, place: Place) -> float:
+        try:
+            return float(checked_power_w(self.scenario, Design(*(values[row] for values in designs))))
+        except InputError as error:
+            raise InputError(f"{self.path}, {place.episode(row)}: {error}") from None
+
+    def _arranged(self, arrays: Mapping[str, Array], layouts: Mapping[str, Layout]) -> dict[str, Array]:
+        """The arrays in the layouts' order of axes. One arrangement must suit them all."""
+        lead = len(_leading(self.scenario, self.count))
+        for draws_last, columns in itertools.product((False, True), repeat=2):
+            orders = {name: _order(layouts[name], lead, draws_last, columns and name == "beams") for name in arrays}
+            shapes = {name: [layouts[name].shape[axis] for axis in order] for name, order in orders.items()}
+            if all(_squeezed(arrays[name].shape) == _squeezed(shape) for name, shape in shapes.items()):
+                return {
+                    name: self._numbers(name, array.reshape(shapes[name]).transpose(np.argsort(orders[name])), layouts)
+                    for name, array in arrays.items()
+                }
+        found = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
+        wanted = ", ".join(f"{name} {list(layouts[name].shape)}" for name in arrays)
+        raise InputError(f"{self.path} holds {found}, but the scenario needs {wanted}, or those with the draws last")
+
+    def _numbers(self, name: str, array: Array, layouts: Mapping[str, Layout]) -> Array:
+        shape, dtype = layouts[name]
+        kinds = "fiuc" if np.dtype(dtype).kind == "c" else "fiu"
+        return np.ascontiguousarray(checked(f"{name} in {self.path}", array, shape, kinds), dtype)
+
+
+def _order(layout: Layout, lead: int, draws_last: bool, columns: bool) -> list[int]:
+    """Which of a layout's axes each axis of a stored array is."""
+    leading, own = list(range(lead)), list(range(lead, len(layout.shape)))
+    own = own[::-1] if columns else own
+    return own + leading[::-1] if draws_last else leading + own
+
+
+def _squeezed(shape: Any) -> list[int]:
+    return [size for size in shape if size != 1]

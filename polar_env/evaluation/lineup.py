@@ -1,0 +1,104 @@
+"""The things that an evaluation compares, and the checks that they pass before any of them acts."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from polar_env.errors import InputError
+from polar_env.evaluation.agent import Player
+from polar_env.evaluation.design_files import DesignFile
+from polar_env.evaluation.entrant import AgentFailure, Entrant, Traits
+from polar_env.evaluation.episodes import Episodes
+from polar_env.model.scenario import Scenario
+
+
+@dataclass
+class Run:
+    """One training run of an agent. Most agents have just one."""
+
+    agent: str
+    name: str
+    index: int
+    label: str
+    """The agent's name, and the run's if there are several."""
+    entrant: Entrant
+    traits: Traits = Traits()  # noqa: RUF009
+    notes: tuple[str, ...] = ()
+
+
+class Lineup:
+    """Iterates over the runs of the agents that have not failed."""
+
+    def __init__(self, agents: Mapping[str, Any], scenario: Scenario) -> None:
+        if not isinstance(agents, Mapping) or not agents:
+            raise InputError("agents must map one or more names to agents, as in {'mine': policy}")
+        self.failures: dict[str, str] = {}
+        self._runs: list[Run] = []
+        for agent, given in agents.items():
+            sources = _runs_of(given)
+            if not sources:
+                raise InputError(f"{agent} has no training runs; give one or more agents")
+            for index, (name, source) in enumerate(sources.items()):
+                label = f"{agent}, run {name}" if len(sources) > 1 else str(agent)
+                self._runs.append(Run(str(agent), str(name), index, label, _entrant(source, scenario)))
+
+    def __iter__(self) -> Iterator[Run]:
+        return (run for run in self._runs if run.agent not in self.failures)
+
+    def by_agent(self) -> dict[str, list[Run]]:
+        """Each agent's runs."""
+        return {agent: [run for run in self if run.agent == agent] for agent in dict.fromkeys(r.agent for r in self)}
+
+    def design_files(self) -> dict[str, DesignFile]:
+        """The entrants that are files, by label."""
+        return {run.label: run.entrant for run in self if isinstance(run.entrant, DesignFile)}
+
+    @contextmanager
+    def guarding(self, run: Run) -> Iterator[None]:
+        """Drop the agent if this run fails inside. A mean over only the runs that survive would flatter it."""
+        try:
+            yield
+        except AgentFailure as failure:
+            self.failures[run.agent] = str(failure) + (f" (in its run {run.name})" if run.label != run.agent else "")
+
+    def start(self, scenario: Scenario) -> None:
+        """Build every agent."""
+        for run in self:
+            with self.guarding(run):
+                run.traits = run.entrant.start(scenario)
+
+    def check(self, episodes: Episodes, allow_trained_draws: bool) -> None:
+        """Refuse draws that an agent was trained on, or note them if they are allowed. Refuse bad designs."""
+        files = self.design_files().values()
+        for file in files:
+            if file.count < episodes.count:
+                raise InputError(f"{file.path} holds {file.count} designs, but there are {episodes.count} episodes")
+        trained = [(run, run.traits.trained_on) for run in self if run.traits.trained_on is not None]
+        leaks: Counter[str] = Counter()
+        for place, channels, _ in episodes.seen() if files or trained else ():
+            for file in files:
+                file.check(channels, place)
+            leaks.update({run.label: seen.count(channels) for run, seen in trained})
+        for run in (run for run in self if leaks[run.label]):
+            leak = f"was trained or validated on {leaks[run.label]:,} of the evaluated draws"
+            if not allow_trained_draws:
+                raise InputError(
+                    f"{run.label} {leak}, which would flatter it; evaluate on other draws, "
+                    "or pass --allow-trained-draws (allow_trained_draws=True in Python)"
+                )
+            run.notes = (leak,)
+
+
+def _runs_of(given: Any) -> Mapping[Any, Any]:
+    if hasattr(given, "act") or not isinstance(given, Mapping | list | tuple):
+        return {0: given}
+    return given if isinstance(given, Mapping) else dict(enumerate(given))
+
+
+def _entrant(source: Any, scenario: Scenario) -> Entrant:
+    if isinstance(source, Entrant):
+        return source
+    return DesignFile(source, scenario) if isinstance(source, str | os.PathLike) else Player(source)

@@ -1,0 +1,69 @@
+"""Playing episodes with one entrant: a batch of draws, or sequential episodes slot by slot."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from polar_env.arrays import Array, squared
+from polar_env.data.traces import Slot
+from polar_env.evaluation.entrant import Entrant, Place
+from polar_env.evaluation.metrics import Measures, fairness, measure_slot, users_with
+from polar_env.model.dynamics import initial_storage, observe, settle_slot
+from polar_env.model.encoding import Design, design_from_action
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import Score, score, score_design
+from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
+
+HISTORY_SLOTS = 512
+"""The slots of the first episode that are kept, to be plotted."""
+HISTORY_COLUMNS = ("reward", "gain_db", "battery", "queue")
+
+
+def respond(
+    entrant: Entrant,
+    scenario: Scenario,
+    channels: Array,
+    observations: Array,
+    place: Place,
+    kept: Mapping[str, Array] | None = None,
+) -> Score:
+    """Ask for decisions on the observations, and score them on the true channels. `kept` takes the designs."""
+    choice = entrant.choose(observations, place)
+    if kept is not None:
+        design = choice if isinstance(choice, Design) else design_from_action(scenario, choice)
+        for name, values in design._asdict().items():
+            kept[name][place.key] = values
+    return score_design(scenario, channels, choice) if isinstance(choice, Design) else score(scenario, channels, choice)
+
+
+def rollout(
+    entrant: Entrant, scenario: Scenario, slots: Iterable[Slot], place: Place, kept: Mapping[str, Array] | None = None
+) -> tuple[Measures, dict[str, Array]]:
+    """Play a batch of sequential episodes. A slot is made only after the decision on the one before it.
+
+    Returns:
+        Each episode's means over its slots, and the history of the batch's first episode: `reward` [slots], and
+        `gain_db`, `battery` and `queue` [slots, K], the last two as they are after the slot.
+    """
+    entrant.reset(place)
+    storage, arrived = initial_storage(scenario, (place.stop - place.start,)), 0.0
+    sums, history = Measures(defaultdict(float), defaultdict(float)), []
+    for index, slot in enumerate(slots):
+        storage, arrived = storage.after_arrivals(slot.arrivals), arrived + slot.arrivals.sum(-1)
+        observations, here = observe(scenario, slot.observations, storage), place._replace(slot=index)
+        settled = settle_slot(scenario, storage, respond(entrant, scenario, slot.channels, observations, here, kept))
+        storage = settled.storage
+        dropping = settled.dropped > FEASIBILITY_TOLERANCE * scenario.rate_thresholds
+        measures = measure_slot(scenario, settled, dropping, settled.outage > FEASIBILITY_TOLERANCE)
+        for totals, values in zip(sums, measures, strict=True):
+            for name in values:
+                totals[name] = totals[name] + values[name]
+        if place.start == 0 and index < HISTORY_SLOTS:
+            gain_db = 10 * np.log10(np.maximum(squared(slot.channels[0]).mean((1, 2, 3)), 1e-30))
+            history.append((settled.reward[0], gain_db, storage.battery[0].copy(), storage.queue[0].copy()))
+    metrics, users = ({name: total / scenario.slots for name, total in totals.items()} for totals in sums)
+    metrics["fairness"] = fairness(scenario, users["rates"])
+    metrics["drop_rate"] = sums.metrics["rate_shortfall"] / (arrived + (arrived == 0))
+    metrics["outage_rate"] = metrics["harvest_shortfall"] / users_with(scenario.harvest_thresholds_w)
+    return Measures(metrics, users), dict(zip(HISTORY_COLUMNS, map(np.array, zip(*history, strict=True)), strict=False))
