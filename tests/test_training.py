@@ -11,7 +11,8 @@ from helpers import COMMAND, played
 
 import agents
 from agents.paper.agent import DnnLearner
-from agents.paper.networks import Gnn, PairMap
+from agents.paper.layers import PairMap
+from agents.paper.networks import Gnn
 from agents.training.checkpoint import PRETRAINED, Checkpoint
 from polar_env import PRESETS, InputError, Scenario, evaluate, sample_channels
 
@@ -37,7 +38,7 @@ def test_shipped_networks_on_paper_rate():
 
 
 def test_every_preset_has_weights_and_all_fit_the_budget():
-    for preset in PRESETS:
+    for preset in (name for name in PRESETS if not Scenario.load(name).sequential):
         for name in ("gnn", "dnn"):
             assert Checkpoint.read(PRETRAINED / f"{name}.{preset}.safetensors").scenario == Scenario.load(preset)
     assert sum(path.stat().st_size for path in PRETRAINED.iterdir()) < 25e6

@@ -1,82 +1,106 @@
-"""The GNN of Section III-A and its DNN baseline. Each maps channel features [n, K, 8N + 1] to actions."""
+"""The GNN of Section III-A and its DNN baseline. Each maps observations to actions."""
+
+from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from agents.paper.inputs import EXTRA_INPUTS, Parts, Scaling, demands
+from agents.paper.layers import MessageLayer, readout, two_layers
 from agents.paper.recipes import LAYERS, WIDTH, require_dnn_fits
 from polar_env import Scenario
+from polar_env.model.components import components_of
+from polar_env.model.encoding import observation_size
+
+FULL_POWER_LOGIT = 4.0
+"""Training begins near full power. From far below it, no penalty has a slope that leads back up."""
 
 
-def two_layers(inputs: int, outputs: int = WIDTH) -> nn.Sequential:
-    """The paper's feature extractor T(·)."""
-    return nn.Sequential(nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, outputs))
+class PaperNetwork(nn.Module):
+    """What the two share: each user's inputs, and the parts for the problems that the paper does not pose.
 
+    A user's channel comes at unit power, beside its standardised level. One scale for all users would leave the
+    far ones' inputs near zero, and costs the DNN a fifth of its sum-rate.
+    """
 
-def readout(real: Tensor, imaginary: Tensor, bounded: Tensor) -> Tensor:
-    """Section III-A3 as an action: 2π·sigmoid(x) and sigmoid(x) are both the action tanh(x/2)."""
-    beams = torch.cat([real.flatten(1), imaginary.flatten(1)], 1)
-    peak = beams.detach().abs().amax(1, keepdim=True).clamp(min=1e-20)
-    return torch.cat([beams / (2 * peak), torch.tanh(bounded / 2)], 1)
+    tied_to: ClassVar[tuple[str, ...]]
+    """The scenario fields that set the network's sizes."""
+    demands: Tensor
 
-
-class PairMap(nn.Module):
-    """T([own, other]), with the first layer applied to each node before pairs are formed."""
-
-    def __init__(self, features: int) -> None:
+    def __init__(self, scenario: Scenario, scaling: Scaling = Scaling(), parts: Parts = ()) -> None:  # noqa: B008
         super().__init__()
-        self.first = nn.Linear(2 * features, WIDTH)
-        self.second = nn.Linear(WIDTH, WIDTH)
-
-    def halves(self, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-        left, right = self.first.weight.chunk(2, 1)
-        return nn.functional.linear(own, left, self.first.bias), nn.functional.linear(other, right)
-
-    def forward(self, own: Tensor, other: Tensor) -> Tensor:
-        left, right = self.halves(own, other)
-        return self.second(torch.relu(left + right))
-
-    def mean_over_neighbours(self, users: Tensor) -> Tensor:
-        """The mean over j ≠ k of T([v_k, v_j]), which is zero for one user. The last layer commutes with it."""
-        count = users.shape[1]
-        if count == 1:
-            return users.new_zeros(len(users), 1, WIDTH)
-        left, right = self.halves(users, users)
-        pairs = torch.relu(left[:, :, None] + right[:, None]).sum(2) - torch.relu(left + right)
-        return self.second(pairs / (count - 1))
-
-
-class MessageLayer(nn.Module):
-    """Eqs. 13 to 16. Features grow by `WIDTH` in each layer."""
-
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.station_to_user, self.user_to_user = PairMap(features), PairMap(features)
-        self.user, self.station = two_layers(features + 2 * WIDTH), two_layers(features + WIDTH)
-
-    def forward(self, users: Tensor, station: Tensor) -> tuple[Tensor, Tensor]:
-        edges = self.station_to_user(station[:, None], users)
-        neighbours = self.user_to_user.mean_over_neighbours(users)
-        return (
-            torch.cat([self.user(torch.cat([users, edges, neighbours], -1)), users], -1),
-            torch.cat([self.station(torch.cat([station, edges.mean(1)], -1)), station], -1),
+        self.scenario, self.scaling = scenario, scaling
+        self.scales_power = components_of(scenario).objective.scales_power
+        self.register_buffer("demands", torch.from_numpy(demands(scenario)), persistent=False)
+        summary_size = self.add_layers()
+        # A new part begins with no effect, so weights can be fine-tuned for a problem that needs it.
+        makers = {name: partial(self.embedding, size) for name, size in EXTRA_INPUTS.items()}
+        makers["power"] = partial(two_layers, summary_size, 1)
+        self.parts = nn.ModuleDict(
+            {name: _constant(makers[name](), FULL_POWER_LOGIT * (name == "power")) for name in parts}
         )
 
+    def add_layers(self) -> int:
+        """Make the paper's layers, and return the size of the summary that `decide` gives."""
+        raise NotImplementedError
 
-class Gnn(nn.Module):
-    """K user nodes and one base-station node. The weights serve any K."""
+    def embedding(self, size: int) -> nn.Sequential:
+        """A map from `size` more numbers for each user, [n, K, size], to what `decide` adds to its first features."""
+        raise NotImplementedError
+
+    def decide(self, features: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The paper's action for features [n, K, 8N + 1], and a summary of the whole draw."""
+        raise NotImplementedError
+
+    def forward(self, observations: Tensor) -> Tensor:
+        """Actions [n, size] for observations [n, size]."""
+        count, users, size = len(observations), self.scenario.num_users, observation_size(self.scenario)
+        directions, levels, stored = observations.tensor_split([size - users, size], 1)
+        levels = (levels[..., None] - self.scaling.level_mean) / self.scaling.level_deviation
+        features = torch.cat([directions.reshape(count, users, -1), levels.clamp(-10, 10)], -1)
+        storage = stored.reshape(count, 2, users).mT if self.scenario.sequential else stored.new_zeros(count, users, 2)
+        extras = {"demands": self.demands[None], "storage": storage}
+        contexts = [part(extras[name]) for name, part in self.parts.items() if name in extras]
+        actions, summary = self.decide(features, sum(contexts[1:], contexts[0]) if contexts else None)
+        if not self.scales_power:
+            return actions
+        power = torch.tanh(self.parts["power"](summary) / 2) if "power" in self.parts else actions.new_ones(count, 1)
+        return torch.cat([actions, power], 1)
+
+
+def _constant(part: nn.Sequential, value: float) -> nn.Sequential:
+    """The part, with its last layer set to give `value` whatever its input."""
+    weight, bias = part[-1].parameters()
+    nn.init.zeros_(weight)
+    nn.init.constant_(bias, value)
+    return part
+
+
+class Gnn(PaperNetwork):
+    """K user nodes and one base-station node. The weights serve any K.
+
+    >>> Gnn(Scenario(num_users=2, antennas_z=1))(torch.ones(5, 66)).shape
+    torch.Size([5, 30])
+    """
 
     tied_to = ("antennas_x", "antennas_z")
 
-    def __init__(self, scenario: Scenario) -> None:
-        super().__init__()
-        antennas, final = scenario.num_antennas, (LAYERS + 1) * WIDTH
+    def add_layers(self) -> int:
+        antennas, final = self.scenario.num_antennas, (LAYERS + 1) * WIDTH
         self.user, self.station = two_layers(8 * antennas + 1), two_layers(8 * antennas + 1)
         self.layers = nn.ModuleList(MessageLayer((layer + 1) * WIDTH) for layer in range(LAYERS))
         self.beam, self.split = two_layers(final, 2 * antennas), two_layers(final, 1)
         self.user_phases, self.antenna_phases = two_layers(final, 2), two_layers(final, 2 * antennas)
+        return final
 
-    def forward(self, features: Tensor) -> Tensor:
+    def embedding(self, size: int) -> nn.Sequential:
+        return two_layers(size)
+
+    def decide(self, features: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
         users, station = self.user(features), self.station(features.mean(1))
+        if context is not None:
+            users = users + context
         for layer in self.layers:
             users, station = layer(users, station)
         real, imaginary = self.beam(users).chunk(2, -1)
@@ -85,22 +109,35 @@ class Gnn(nn.Module):
             self.user_phases(users).flatten(1),
             self.split(users)[..., 0],
         ]
-        return readout(real, imaginary, torch.cat(bounded, 1))
+        return readout(real, imaginary, torch.cat(bounded, 1)), station
 
 
-class Dnn(nn.Module):
-    """Three hidden layers over all users' channels at once."""
+class Dnn(PaperNetwork):
+    """Three hidden layers over all users' channels at once.
+
+    >>> Dnn(Scenario(num_users=2, antennas_z=1))(torch.ones(5, 66)).shape
+    torch.Size([5, 30])
+    """
 
     tied_to = ("antennas_x", "antennas_z", "num_users")
 
-    def __init__(self, scenario: Scenario) -> None:
-        super().__init__()
-        users, antennas = scenario.num_users, scenario.num_antennas
+    def add_layers(self) -> int:
+        require_dnn_fits(self.scenario)
+        users, antennas = self.scenario.num_users, self.scenario.num_antennas
         inputs = users * (8 * antennas + 1)
-        require_dnn_fits(scenario)
         self.blocks = [users * antennas, users * antennas, 2 * antennas + 3 * users]
         hidden = [part for size in (inputs, WIDTH, WIDTH) for part in (nn.Linear(size, WIDTH), nn.ReLU())]
         self.layers = nn.Sequential(*hidden, nn.Linear(WIDTH, sum(self.blocks)))
+        return WIDTH
 
-    def forward(self, features: Tensor) -> Tensor:
-        return readout(*self.layers(features.flatten(1)).split(self.blocks, 1))
+    def embedding(self, size: int) -> nn.Sequential:
+        return nn.Sequential(nn.Flatten(), nn.Linear(self.scenario.num_users * size, WIDTH))
+
+    def decide(self, features: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+        first, *middle, last = self.layers
+        hidden = first(features.flatten(1))
+        if context is not None:
+            hidden = hidden + context
+        for layer in middle:
+            hidden = layer(hidden)
+        return readout(*last(hidden).split(self.blocks, 1)), hidden

@@ -1,6 +1,7 @@
 """What the trainer asks of a learned agent."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 from agents.training.weights_file import Checkpoint
@@ -46,7 +47,11 @@ class Learner(ABC):
         """Take up what `state` gave."""
 
     def reset(self) -> None:  # noqa: B027
-        """Forget earlier slots. On a sequential scenario, validation calls this before each batch of episodes."""
+        """Forget earlier slots. Validation calls this before each batch of episodes."""
+
+    def validating(self) -> AbstractContextManager[None]:
+        """What surrounds a whole validation."""
+        return nullcontext()
 
     def validation_scenarios(self, scenario: Scenario) -> list[Scenario]:
         """The scenarios whose mean reward picks the best weights."""

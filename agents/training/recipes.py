@@ -58,11 +58,18 @@ class NetworkRecipe(Recipe):
     """A network from observations to actions: `gnn`, `dnn` or a user's."""
 
     horizon: Count | None = None
-    """Networks on a sequential scenario: the slots that a gradient step looks back through."""
+    """gnn, dnn and your network on a sequential scenario: the slots in each gradient step."""
 
     @classmethod
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
-        return {}
+        rollouts = {"iterations": 200, "batch_size": 16, "validate_every": 20, "validation_episodes": 32}
+        return rollouts | {"horizon": min(32, scenario.slots)} if scenario.sequential else {}
+
+    def check(self, scenario: Scenario) -> None:
+        if not scenario.sequential and self.horizon is not None:
+            raise InputError("horizon has no effect on a scenario with one slot")
+        if scenario.sequential and not 1 <= (self.horizon or 0) <= scenario.slots:
+            raise InputError(f"horizon must be from 1 to the scenario's {scenario.slots} slots, got {self.horizon}")
 
 
 class UnrolledRecipe(Recipe):

@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,6 +50,13 @@ class ChannelFile:
         gain_db: float = 0.0,
     ) -> None:
         self.path, self.scenario, self.gain_db = Path(path), Scenario.load(scenario), gain_db
+        self.arguments: dict[str, Any] | None = {
+            "path": str(path),
+            "variable": variable,
+            "axes": axes,
+            "gain_db": gain_db,
+        }
+        """What opens these draws again, beside the scenario; None for a part of a file."""
         if not abs(gain_db) <= 600:
             raise InputError(f"the channels' gain_db must be from -600 to 600, got {gain_db}")
         variables = read_variables(self.path)
@@ -104,6 +111,7 @@ class ChannelFile:
         cut = len(self) - max(1, round(VALIDATION_SHARE * len(self)))
         training, validation = copy.copy(self), copy.copy(self)
         training._parts, validation._parts = [part[:cut] for part in self._parts], [part[cut:] for part in self._parts]
+        training.arguments = validation.arguments = None
         return training, validation
 
     def fingerprint(self) -> str:
