@@ -56,7 +56,7 @@ class Solver(BatchedAgent):
 
     def act_on_batch(self, observations: Array) -> Array:
         channels = channels_from_observation(self.scenario, observations.astype(np.float64))
-        return action_from_design(self.solve(channels))
+        return action_from_design(self.solve(channels), self.scenario)
 
     @abstractmethod
     def solve(self, channels: Array) -> Design:

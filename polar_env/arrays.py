@@ -11,6 +11,8 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 from array_api_compat import array_namespace
 
+from polar_env.compiling import compiled_as
+
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 """An array of any kind of number."""
 Real: TypeAlias = np.ndarray[Any, np.dtype[np.floating[Any]]]
@@ -59,10 +61,12 @@ def cast(x: Array, dtype: Any) -> Array:
     return x.astype(dtype, copy=False) if isinstance(x, _NUMPY) else x.to(dtype)
 
 
+@compiled_as(lambda x, low: np.maximum(x, low))
 def at_least(x: Array, low: float | Array) -> Array:
     return np.maximum(x, low) if isinstance(x, _NUMPY) else x.clamp(min=low)
 
 
+@compiled_as(lambda x, high: np.minimum(x, high))
 def at_most(x: Array, high: float | Array) -> Array:
     return np.minimum(x, high) if isinstance(x, _NUMPY) else x.clamp(max=high)
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from agents.base import BatchedAgent, Options, Solver
 from polar_env import Design, Scenario
-from polar_env.arrays import Array
+from polar_env.arrays import Actions, Beams, Channels, Observations, PerUser, Rows
 from polar_env.closed_forms.beams import complete, rzf_family
-from polar_env.closed_forms.phases import Ports, aligned_rows
+from polar_env.closed_forms.doubt import planning_channels
+from polar_env.closed_forms.phases import aligned
 from polar_env.data.sampler import generator
 from polar_env.model.encoding import action_size
 
@@ -20,39 +21,43 @@ class RandomAgent(BatchedAgent):
         super().__init__(scenario, options)
         self.rng = generator(options.seed, "agent")
 
-    def act_on_batch(self, observations: Array) -> Array:
+    def act_on_batch(self, observations: Observations) -> Actions:
         return 2 * self.rng.random((len(observations), action_size(self.scenario)), np.float32) - 1
 
 
 class LinearPrecoder(Solver):
-    """Aligned phases, equal powers and the best splits. Subclasses give the beams' directions."""
+    """Aligned polarizations, equal powers, and the best splits and transmit power for the expected reward.
 
-    def solve(self, channels: Array) -> Design:
-        differences, rows = aligned_rows(self.scenario, Ports.of(self.scenario, channels))
-        return complete(self.scenario, rows, differences, self.directions(rows), 1.0)
+    Subclasses give the beams' directions.
+    """
+
+    def solve(self, channels: Channels) -> Design:
+        channels, error_w = planning_channels(self.scenario, channels)
+        _, differences, tilts, rows = aligned(self.scenario, channels)
+        return complete(self.scenario, rows, differences, self.directions(rows, error_w), 1.0, tilts, error_w)
 
     @abstractmethod
-    def directions(self, rows: Array) -> Array:
-        """Unscaled beams [n, K, N] for rows √P·hᴴ."""
+    def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:
+        """Unscaled beams [n, K, N] for rows √P·hᴴ, and the power of their error if they are estimates."""
 
 
 class Mrt(LinearPrecoder):
     """Maximum-ratio transmission: each beam along its user's channel."""
 
-    def directions(self, rows: Array) -> Array:
+    def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:
         return rows.conj()
 
 
 class Zf(LinearPrecoder):
     """Zero-forcing by the pseudo-inverse, which is least squares where exact nulls do not exist."""
 
-    def directions(self, rows: Array) -> Array:
+    def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:
         # The cut-off is at the observation's float32 rounding. A silent user's column is rounding noise.
         return np.linalg.pinv(rows, rcond=3e-7).mT * rows.any(-1, keepdims=True)
 
 
 class Rzf(LinearPrecoder):
-    """Regularised zero-forcing, with every λ = P / (K(σ² + σ²_id))."""
+    """Regularised zero-forcing, with λ_k = P / (K(σ² + σ²_id + e_k)), where e_k is what an estimation error leaks."""
 
-    def directions(self, rows: Array) -> Array:
-        return rzf_family(self.scenario, rows).directions(rows)
+    def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:
+        return rzf_family(self.scenario, rows, error_w).directions(rows)

@@ -1,14 +1,27 @@
 """The beam family b_k ∝ (I + Σ_j λ_j h_j h_jᴴ)⁻¹ h_k, through K × K matrices alone."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from polar_env.arrays import TINY, Array, at_most, diagonal, identity, namespace, squared, total
-from polar_env.closed_forms.phases import port_phases
-from polar_env.closed_forms.split import best_split
+from polar_env.arrays import (
+    TINY,
+    Beams,
+    Complex,
+    PerUser,
+    Real,
+    Rows,
+    at_most,
+    diagonal,
+    identity,
+    namespace,
+    squared,
+    total,
+)
+from polar_env.closed_forms.doubt import expected_powers
+from polar_env.closed_forms.levels import Reception
+from polar_env.closed_forms.phases import design_phases
+from polar_env.model.components import components_of
 from polar_env.model.encoding import Design
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import received_w
 
 MAX_LOADING = 1e10
 """The cap on λ_k‖x_k‖². It keeps the matrix invertible in float64, even for identical users."""
@@ -17,19 +30,19 @@ MAX_LOADING = 1e10
 class BeamFamily(NamedTuple):
     """The beams are the columns of XᴴM, for rows X = √P·hᴴ and Γ = XXᴴ."""
 
-    mixing: Array
+    mixing: Complex
     """M = (I + diag(λ)Γ)⁻¹."""
-    response: Array
+    response: Complex
     """ΓM: what user k receives of the unscaled beam j."""
-    own_w: Array
+    own_w: PerUser
     """Γ_kk: what user k would receive from the whole transmitter."""
-    own_mixing: Array
+    own_mixing: PerUser
     """|M_kk|."""
-    filtered_gains_w: Array
+    filtered_gains_w: PerUser
     """x_k (I + Σ_{j≠k} λ_j x_jᴴx_j)⁻¹ x_kᴴ: the gain left to user k once it has made room for the others."""
 
     @classmethod
-    def of(cls, rows: Array, weights: Array) -> "BeamFamily":
+    def of(cls, rows: Rows, weights: PerUser) -> "BeamFamily":
         """For rows [..., K, N] and beam weights λ [..., K] in 1/W."""
         xp = namespace(rows)
         gram = rows @ rows.conj().mT
@@ -38,31 +51,33 @@ class BeamFamily(NamedTuple):
         response, own_mixing = gram @ mixing, abs(diagonal(mixing).real)
         return cls(mixing, response, own_w, own_mixing, abs(diagonal(response).real) / own_mixing + TINY)
 
-    def unit_gains_w(self) -> Array:
+    def unit_gains_w(self) -> Real:
         """[..., k, j]: what user k receives when beam j has the whole power budget."""
         energy = namespace(self.mixing).vecdot(self.mixing, self.response, axis=-2).real
         return squared(self.response) / (abs(energy) + TINY)[..., None, :]
 
-    def ascent(self, rows: Array, weights: Array) -> Array:
+    def ascent(self, rows: Rows, weights: PerUser) -> Rows:
         """The gradient of Σ_k weight_k·log(filtered gain_k) with respect to the conjugate of X."""
         scale = weights / (self.filtered_gains_w * self.own_mixing * self.own_mixing)
         return (self.mixing * scale[..., None, :]) @ self.mixing.conj().mT @ rows
 
-    def directions(self, rows: Array) -> Array:
+    def directions(self, rows: Rows) -> Beams:
         """The unscaled beams, [..., K, N]."""
         return self.mixing.mT @ rows.conj()
 
 
-def rzf_weight(scenario: Scenario) -> float:
-    """`rzf`'s λ for rows that include √P."""
-    return 1 / (scenario.num_users * (scenario.noise_w + scenario.decoder_noise_w))
+def rzf_weight(scenario: Scenario, error_w: PerUser | float = 0.0) -> Any:
+    """`rzf`'s λ for rows that include √P. The power that an estimation error leaks counts as noise."""
+    return 1 / (scenario.num_users * (scenario.noise_w + scenario.decoder_noise_w + error_w))
 
 
-def rzf_family(scenario: Scenario, rows: Array) -> BeamFamily:
-    return BeamFamily.of(rows, rzf_weight(scenario) * namespace(rows).ones_like(rows[..., 0].real))
+def rzf_family(scenario: Scenario, rows: Rows, error_w: PerUser | None = None) -> BeamFamily:
+    """The family at `rzf`'s λ."""
+    weight = rzf_weight(scenario, 0.0 if error_w is None else error_w)
+    return BeamFamily.of(rows, weight * namespace(rows).ones_like(rows[..., 0].real))
 
 
-def unit_beams(directions: Array, shares: Array) -> Array:
+def unit_beams(directions: Beams, shares: PerUser | float) -> Beams:
     """Beams of total power 1 with these shares. A user whose direction is zero leaves its share to the others."""
     energies = namespace(directions).vecdot(directions, directions).real
     powers = shares * (energies > 0)
@@ -70,13 +85,28 @@ def unit_beams(directions: Array, shares: Array) -> Array:
 
 
 def complete(
-    scenario: Scenario, rows: Array, differences: Array, directions: Array, shares: Array, leak_w: Array = 0.0
+    scenario: Scenario,
+    rows: Rows,
+    differences: Real,
+    directions: Beams,
+    shares: PerUser | float,
+    tilts: Real | None = None,
+    error_w: PerUser | None = None,
 ) -> Design:
-    """The design with these beam directions and power shares, and the best splits.
+    """The design with these beam directions and power shares, at the best splits and transmit power.
 
-    `leak_w` is interference to expect beyond what the rows show.
+    Args:
+        scenario: the scenario.
+        rows: X = √P·hᴴ [..., K, N] at the design's polarizations.
+        differences: the phases ψ [..., N + K].
+        directions: the beams at any scale, [..., K, N].
+        shares: each beam's power, at any scale.
+        tilts: α [..., N + K], if not the ends' own.
+        error_w: what `planning_channels` gives, to maximise the expected reward.
     """
     beams = unit_beams(directions, shares)
-    signal_w, background_w = received_w(scenario, rows, beams)
-    splits = best_split(scenario, signal_w, background_w + leak_w)
-    return Design(beams * math.sqrt(scenario.max_power_w), port_phases(differences), splits)
+    got = Reception.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))
+    if components_of(scenario).objective.scales_power:
+        got = got.scaled(scenario, got.best_power_share(scenario))
+    beams = beams * (got.transmit_w**0.5)[..., None, None]
+    return Design(beams, design_phases(scenario, differences, tilts), got.best_splits(scenario))

@@ -1,45 +1,84 @@
 """The effective channel as a function of the N + K phase differences, and their alignment."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from polar_env.arrays import TINY, Array, cast, namespace, rotor, stacked
+import numpy as np
+
+from polar_env.arrays import (
+    TINY,
+    Channels,
+    Complex,
+    PerUser,
+    Phases,
+    Real,
+    Rows,
+    cast,
+    like,
+    namespace,
+    rotor,
+    squared,
+    stacked,
+)
+from polar_env.model.components import components_of
+from polar_env.model.polarization import Fixed, Polarization
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import effective_channels, quantized
+from polar_env.model.score import quantized
 
 ALIGNMENT_ROUNDS = 4
 
 
-def rough_rotors(differences: Array) -> Array:
+def rough_rotors(differences: Real) -> Complex:
     """exp(-j·difference) to single precision, whose sines are ten times faster. It serves for searching."""
     xp = namespace(differences)
     return cast(rotor(-cast(differences, xp.float32)), xp.complex128)
 
 
+def _port_factors(end: Polarization, tilts: Real | None) -> tuple[Any, Any]:
+    """What multiplies an end's two ports in X: a fixed end's weights, or else its amplitudes over the equal ones."""
+    if isinstance(end, Fixed):
+        return end.ports[0], end.ports[1].conjugate()
+    assert tilts is not None
+    xp = namespace(tilts)
+    return math.sqrt(2) * xp.cos(tilts), math.sqrt(2) * xp.sin(tilts)
+
+
 class Ports(NamedTuple):
     """Rows X = √P·hᴴ as vv + vh·q + (hv + hh·q)·e, with e and q the rotors exp(-j·difference).
 
-    Each part is complex128 [..., K, N]. Under a fixed polarization `vv` is X and the others are zero.
+    Each part is complex128 [..., K, N]. A fixed end's two ports are combined in its vertical parts, and the parts
+    that would turn with it are zero.
     """
 
-    vv: Array
-    vh: Array
-    hv: Array
-    hh: Array
+    vv: Rows
+    vh: Rows
+    hv: Rows
+    hh: Rows
 
     @classmethod
-    def of(cls, scenario: Scenario, channels: Array) -> "Ports":
-        if scenario.polarization != "adaptive":
-            rows = effective_channels(scenario, channels, None).conj() * math.sqrt(scenario.max_power_w)
-            return cls(rows, *[0 * rows] * 3)
-        parts = stacked(*(channels[..., i, j] for i in (0, 1) for j in (0, 1)))
-        return cls(*(parts.conj() * math.sqrt(scenario.max_power_w / 2)))
+    def of(cls, scenario: Scenario, channels: Channels, tilts: Real | None = None) -> "Ports":
+        """For channels [..., K, N, 2, 2], at tilts α [..., N + K] if these are not the ends' own."""
+        parts, antennas = components_of(scenario), scenario.num_antennas
+        transmit, receive = parts.bs_polarization, parts.user_polarization
+        power_w = scenario.max_power_w * math.prod(end.gain / (1 + end.turns) for end in (transmit, receive))
+        vv, vh, hv, hh = stacked(*(channels[..., i, j] for i in (0, 1) for j in (0, 1))).conj() * math.sqrt(power_w)
+        if not transmit.turns or tilts is not None:
+            first, second = _port_factors(transmit, None if tilts is None else tilts[..., None, :antennas])
+            vv, vh, hv, hh = vv * first, vh * first, hv * second, hh * second
+            if not transmit.turns:
+                vv, vh, hv, hh = vv + hv, vh + hh, 0 * hv, 0 * hh
+        if not receive.turns or tilts is not None:
+            first, second = _port_factors(receive, None if tilts is None else tilts[..., antennas:, None])
+            vv, vh, hv, hh = vv * first, vh * second, hv * first, hh * second
+            if not receive.turns:
+                vv, vh, hv, hh = vv + vh, 0 * vh, hv + hh, 0 * hh
+        return cls(vv, vh, hv, hh)
 
-    def rows(self, differences: Array) -> Array:
+    def rows(self, differences: Real) -> Rows:
         """X for phase differences [..., N + K], antennas first."""
         return self.parts(rotor(-differences))[0]
 
-    def parts(self, rotors: Array) -> tuple[Array, Array, Array]:
+    def parts(self, rotors: Complex) -> tuple[Rows, Rows, Rows]:
         """X, the part of it that turns with the antennas' phases, and the part that turns with the users'."""
         antennas = self.vv.shape[-1]
         e, q = rotors[..., None, :antennas], rotors[..., antennas:, None]
@@ -47,7 +86,7 @@ class Ports(NamedTuple):
         with_antennas = self.hv * e + both
         return self.vv + upper + with_antennas, with_antennas, upper + both
 
-    def gains(self) -> Array:
+    def gains(self) -> PerUser:
         """Each user's Σ|part|², proportional to ‖G_k‖²."""
         return sum(namespace(part).vecdot(part, part).real for part in self) + TINY
 
@@ -55,55 +94,121 @@ class Ports(NamedTuple):
 class Alignment:
     """Σ_k ‖h_k‖²/‖G_k‖² as a function of the phases. Given one side, each phase of the other has a best value."""
 
-    def __init__(self, ports: Ports) -> None:
+    def __init__(self, ports: Ports, gains: PerUser | None = None) -> None:
         self.xp = xp = namespace(ports.vv)
-        self.weights = ((1 + 0j) / ports.gains())[..., None, :]
+        self.weights = ((1 + 0j) / (ports.gains() if gains is None else gains))[..., None, :]
         self.users = xp.vecdot(ports.vv, ports.vh) + xp.vecdot(ports.hv, ports.hh)
         vv, vh = ports.vv.conj(), ports.vh.conj()
         self.antennas = self.weights @ (vv * ports.hv + vh * ports.hh)
         self.together, self.opposed = vv * ports.hh, vh * ports.hv
 
-    def principal_for_users(self) -> Array:
+    def principal_for_users(self) -> Real:
         """The users' differences that collect the most power from both base-station ports."""
         return self._angle(self.users)
 
-    def best_for_antennas(self, user_differences: Array) -> Array:
+    def best_for_antennas(self, user_differences: Real) -> Real:
         return self._angle(self._pull_on_antennas(rough_rotors(user_differences)))
 
-    def aligned(self, scenario: Scenario) -> Array:
+    def aligned(self, scenario: Scenario) -> Real:
         """`rzf`'s phase differences: rounds of users-then-antennas updates from equal phases."""
 
-        def follow(pull: Array) -> Array:
+        def follow(pull: Complex) -> Complex:
             if scenario.phase_bits is None:
                 return self.xp.sign(pull.conj())
             return rotor(-quantized(scenario, self._angle(pull)))
 
         e = self.xp.ones_like(self.antennas[..., 0, :])
-        for _ in range(ALIGNMENT_ROUNDS if scenario.polarization == "adaptive" else 1):
+        for _ in range(ALIGNMENT_ROUNDS if components_of(scenario).turns else 1):
             q = follow(self._pull_on_users(e))
             e = follow(self._pull_on_antennas(q))
         return -self._angle(self.xp.concat([e, q], axis=-1))
 
-    def _pull_on_users(self, e: Array) -> Array:
+    def _pull_on_users(self, e: Complex) -> Complex:
         """Complex numbers whose angles are the best differences, given the other side's rotors."""
         e = e[..., None]
         return self.users + (self.together @ e + (self.opposed @ e).conj())[..., 0]
 
-    def _pull_on_antennas(self, q: Array) -> Array:
+    def _pull_on_antennas(self, q: Complex) -> Complex:
         q = q[..., None, :] * self.weights
         return (self.antennas + q @ self.together + q.conj() @ self.opposed)[..., 0, :]
 
-    def _angle(self, z: Array) -> Array:
+    def _angle(self, z: Complex) -> Real:
         return self.xp.atan2(z.imag, z.real)
 
 
-def aligned_rows(scenario: Scenario, ports: Ports) -> tuple[Array, Array]:
+def aligned_rows(scenario: Scenario, ports: Ports) -> tuple[Real, Rows]:
     """`rzf`'s phase differences, and the rows X that they give."""
     differences = Alignment(ports).aligned(scenario)
     return differences, ports.rows(differences)
 
 
-def port_phases(differences: Array) -> Array:
+class Aligned(NamedTuple):
+    """`rzf`'s polarizations."""
+
+    ports: Ports
+    """With the tilts held."""
+    differences: Real
+    """ψ, [..., N + K]."""
+    tilts: Real | None
+    """α, [..., N + K]; None if neither end's is free."""
+    rows: Rows
+
+
+def aligned(scenario: Scenario, channels: Channels) -> Aligned:
+    """The polarizations that raise Σ_k ‖h_k‖²/‖G_k‖², by rounds of users-then-antennas updates."""
+    parts = components_of(scenario)
+    transmit, receive = parts.bs_polarization, parts.user_polarization
+    if transmit.tilts or receive.tilts:
+        differences, tilts = _aligned_with_tilts(scenario, channels)
+        ports = Ports.of(scenario, channels, tilts)
+    else:
+        ports, tilts = Ports.of(scenario, channels), None
+        differences = Alignment(ports, None if receive.turns else _gains(channels)).aligned(scenario)
+    return Aligned(ports, differences, tilts, ports.rows(differences))
+
+
+def _gains(channels: Channels) -> PerUser:
+    return squared(channels).sum((-3, -2, -1)) + TINY
+
+
+def _aligned_with_tilts(scenario: Scenario, channels: Channels) -> tuple[Real, Real]:
+    """Each end in turn takes the principal direction of what its ports collect, as far as its kind allows."""
+    xp, parts = namespace(channels), components_of(scenario)
+    transmit, receive = parts.bs_polarization, parts.user_polarization
+    channels = channels / (_gains(channels) ** 0.5)[..., None, None, None]
+
+    def best(end: Polarization, first: Complex, second: Complex) -> tuple[Real, Real]:
+        pull = xp.vecdot(second, first)
+        phases = quantized(scenario, xp.atan2(pull.imag, pull.real)) if end.turns else 0 * pull.real + end.phase
+        if not end.tilts:
+            return phases, 0 * phases + end.tilt
+        imbalance = xp.vecdot(first, first).real - xp.vecdot(second, second).real
+        return phases, 0.5 * xp.atan2(abs(2 * (pull * rotor(-phases)).real), imbalance)
+
+    def combined(ports: Complex, phases: Real, tilts: Real) -> Complex:
+        return ports[..., 0] * xp.cos(tilts) + ports[..., 1] * (xp.sin(tilts) * rotor(phases))
+
+    still = 0 * channels[..., 0, :, 0, 0].real
+    antennas = still + transmit.phase, still + transmit.tilt
+    for _ in range(ALIGNMENT_ROUNDS):
+        at_users = combined(channels.mT, *(angle[..., None, :, None] for angle in antennas))
+        users = best(receive, at_users[..., 0], at_users[..., 1])
+        at_antennas = combined(channels, *(angle[..., None, None] for angle in users))
+        antennas = best(transmit, at_antennas[..., 0].mT, at_antennas[..., 1].mT)
+    return xp.concat([antennas[0], users[0]], axis=-1), xp.concat([antennas[1], users[1]], axis=-1)
+
+
+def port_phases(differences: Real) -> Phases:
     """A design's phases [..., N + K, 2]: zero on the vertical ports."""
     xp = namespace(differences)
     return xp.stack([xp.zeros_like(differences), differences], axis=-1)
+
+
+def design_phases(scenario: Scenario, differences: Real, tilts: Real | None = None) -> Phases:
+    """A design's phases [..., N + K, 2] for ψ and α [..., N + K]. With no `tilts`, each end has its own."""
+    xp, parts = namespace(differences), components_of(scenario)
+    ends, first = (parts.bs_polarization, parts.user_polarization), xp.zeros_like(differences)
+    if ends[0].tilts or ends[1].tilts:
+        free = like(np.repeat([end.tilts for end in ends], [scenario.num_antennas, scenario.num_users]), first)
+        first = first + 4 * free * (math.pi / 4 if tilts is None else tilts)
+    return xp.stack([first, differences], axis=-1)

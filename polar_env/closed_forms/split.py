@@ -1,84 +1,159 @@
 """One user's side of the problem, given the signal and the background that it receives (float64 watts)."""
 
-import numpy as np
-
-from polar_env.arrays import TINY, Array, at_least, at_most, clip, constant, like, namespace
+from polar_env.arrays import TINY, PerUser, Real, at_least, at_most, beside, clip, constant, namespace
+from polar_env.closed_forms.doubt import Doubt, expected_outcomes
+from polar_env.closed_forms.zoom import best_of, zoomed
 from polar_env.model.components import components_of
+from polar_env.model.link import useful_and_clutter_w
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import (
-    BITS_PER_NAT,
-    penalized,
-    rates_and_harvest,
-    shortfalls,
-    useful_and_clutter_w,
-)
+from polar_env.model.score import penalized
+from polar_env.model.thresholds import shared_or_each
+from polar_env.units import BITS_PER_NAT
 
-SEARCH_POINTS = 17
 SEARCH_ZOOMS = 4
 _BELOW_ONE = 1 - 2**-52
 """Rounds the harvesting kink down, since next to 1 a split's rounding alone can starve the harvester."""
 
 
-def needed_input_w(scenario: Scenario) -> float:
-    """The radio power that the harvester must be given to reach its threshold; huge if nothing does."""
-    return min(components_of(scenario).harvester.input_w(scenario.harvest_threshold_w), 1e40)
+def needed_input_w(scenario: Scenario) -> float | PerUser:
+    """The radio power that each harvester must be given to reach its threshold; 0 with none, huge if nothing does."""
+    return components_of(scenario).thresholds.input_w
 
 
-def user_rewards(scenario: Scenario, signal_w: Array, background_w: Array, splits: Array) -> Array:
-    """Each user's term of the reward."""
-    rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
-    return penalized(scenario, rates, *shortfalls(scenario, rates, harvested_w))
+def user_rewards(
+    scenario: Scenario,
+    signal_w: PerUser,
+    background_w: PerUser,
+    splits: PerUser,
+    worth: float | PerUser | None = None,
+    doubt: Doubt | None = None,
+) -> PerUser:
+    """Each user's worth·R less its two penalties. `worth` defaults to the scenario's weights."""
+    rates, _, rate_gaps, harvest_gaps = expected_outcomes(scenario, signal_w, background_w, splits, doubt)
+    return penalized(scenario, _worth(scenario, worth, rates) * rates, rate_gaps, harvest_gaps)
 
 
-def best_split(scenario: Scenario, signal_w: Array, background_w: Array) -> Array:
-    """The ζ that maximises each user's reward.
+def _worth(scenario: Scenario, worth: float | PerUser | None, x: Real) -> float | PerUser:
+    if worth is not None:
+        return worth
+    return beside(shared_or_each(scenario.rate_weights) if scenario.rate_weight != 1 else 1.0, x)
 
-    With a linear harvester the reward is concave in ζ. Its peak is where a threshold is just met, or where
-    the rate's slope, weighted by 1 or by 1 + ρ, equals the harvesting penalty's: the root of a quadratic.
-    """
-    if scenario.harvest_penalty == 0:
-        return namespace(signal_w).ones_like(signal_w)
-    useful, clutter = useful_and_clutter_w(scenario, signal_w, background_w)
-    noise, sinr, needed = scenario.decoder_noise_w, scenario.sinr_threshold, needed_input_w(scenario)
-    supply = (signal_w + background_w) / needed
-    just_harvests = at_least(_BELOW_ONE - 1.0 / supply, 0.0)
-    just_decodes = sinr * noise / at_least(useful - sinr * clutter, sinr * noise + TINY)
-    if not components_of(scenario).harvester.is_linear:
-        return _searched_split(scenario, signal_w, background_w, just_harvests, just_decodes)
-    # The reward is flat in ζ at a root, so no gradient needs to pass through one.
-    useful, clutter = constant(useful), constant(clutter)
-    worth = useful * (BITS_PER_NAT / (noise * scenario.harvest_penalty)) / constant(supply)
-    linear, square, spread = useful + 2.0 * clutter, 4.0 * clutter * (useful + clutter), useful * useful
-    low, high = (
-        2 * noise * (level - 1.0) / (linear + (spread + square * level) ** 0.5)
-        for level in (worth, worth * (1 + scenario.rate_penalty))
-    )
+
+def harvesting_kink(supply: Real) -> Real:
+    """The largest split that meets P_th, given how many times P_th would be met at ζ = 0; 0 if none does."""
+    return at_least(_BELOW_ONE - 1.0 / supply, 0.0)
+
+
+def decoding_kink(useful_w: Real, clutter_w: Real, sinr: float | Real, decoder_noise_w: float) -> Real:
+    """The least share of the power that gives this SINR; 1 if none does."""
+    return sinr * decoder_noise_w / at_least(useful_w - sinr * clutter_w, sinr * decoder_noise_w + TINY)
+
+
+def balanced_split(useful_w: Real, clutter_w: Real, decoder_noise_w: float, ratio: Real) -> Real:
+    """The share of the power at which dR/dζ = 1/`ratio`: the root of a quadratic."""
+    level = ratio * useful_w * (BITS_PER_NAT / decoder_noise_w)
+    root = (useful_w * useful_w + 4.0 * clutter_w * (useful_w + clutter_w) * level) ** 0.5
+    return 2 * decoder_noise_w * (level - 1.0) / (useful_w + 2.0 * clutter_w + root)
+
+
+def peak_between(just_harvests: Real, just_decodes: Real, low: Real, high: Real) -> Real:
+    """The peak of a concave reward, given its kinks and where it would be flat above and below the rate threshold."""
     return at_least(at_most(at_least(just_decodes, low), at_most(high, 1.0)), just_harvests)
 
 
-def _searched_split(
-    scenario: Scenario, signal_w: Array, background_w: Array, just_harvests: Array, just_decodes: Array
-) -> Array:
-    """For any rising harvester: the best of the two kinks, ζ = 1, and a grid that zooms in on its own best."""
+def split_for_rate(scenario: Scenario, signal_w: PerUser, background_w: PerUser, rates: float | PerUser) -> PerUser:
+    """The least split that gives each user these rates; 1 where none does."""
+    receiver, (useful_w, clutter_w) = (
+        components_of(scenario).receiver,
+        useful_and_clutter_w(scenario, signal_w, background_w),
+    )
+    if receiver.switches_time:
+        return rates / at_least(receiver.rates(useful_w, clutter_w, 1.0), rates + TINY)
+    sinr = 2 ** (min(rates, 200) if isinstance(rates, float) else at_most(rates, 200)) - 1
+    return decoding_kink(useful_w, clutter_w, sinr, scenario.decoder_noise_w)
+
+
+def _supply(scenario: Scenario, received_w: PerUser) -> PerUser:
+    """How many times a user could meet P_th by harvesting all that it receives; huge for a user with no P_th."""
+    parts = components_of(scenario)
+    if parts.receiver.switches_time:
+        threshold_w = beside(scenario.harvest_thresholds_w + TINY, received_w)
+        return (parts.harvester.output_w(received_w) + TINY**0.5) / threshold_w
+    return received_w / beside(parts.thresholds.input_w + TINY, received_w)
+
+
+def split_kinks(scenario: Scenario, signal_w: PerUser, background_w: PerUser) -> tuple[PerUser, PerUser]:
+    """The largest split that meets P_th (0 if none does), and the least that meets R_th (1 if none does)."""
+    rates = beside(components_of(scenario).thresholds.rate, signal_w)
+    just_harvests = harvesting_kink(_supply(scenario, signal_w + background_w))
+    return just_harvests, split_for_rate(scenario, signal_w, background_w, rates)
+
+
+def split_is_exact(scenario: Scenario) -> bool:
+    """Whether each user's reward is concave in its split, so that `best_split` is a closed form."""
+    parts = components_of(scenario)
+    return parts.harvester.is_linear or parts.receiver.switches_time or scenario.harvest_penalty == 0
+
+
+def best_split(
+    scenario: Scenario,
+    signal_w: PerUser,
+    background_w: PerUser,
+    worth: float | PerUser | None = None,
+    doubt: Doubt | None = None,
+) -> PerUser:
+    """The ζ that maximises each user's worth·R less its penalties. `worth` defaults to the scenario's weights.
+
+    With a linear harvester, or with time switching, the reward is concave in ζ. Its peak is where a threshold is
+    just met, or where the rate's slope, weighted by the worth or by the worth and ρ, equals the harvesting
+    penalty's. Otherwise, and under `doubt`, it is searched for.
+
+    Examples:
+        >>> import numpy as np
+        >>> indoor = Scenario.load("indoor")  # Each harvester needs 1.25 µW, a quarter of what arrives.
+        >>> best_split(indoor, np.full(4, 4e-6), np.full(4, 1e-6))
+        array([0.75, 0.75, 0.75, 0.75])
+    """
     xp = namespace(signal_w)
-    signal, background = constant(signal_w)[..., None], constant(background_w)[..., None]
+    if scenario.harvest_penalty == 0:
+        return xp.ones_like(signal_w)
+    worth, kinks = _worth(scenario, worth, signal_w), split_kinks(scenario, signal_w, background_w)
+    if doubt is not None or not split_is_exact(scenario):
+        return _searched_split(scenario, signal_w, background_w, worth, doubt, kinks)
+    # The reward is flat in ζ at a root, so no gradient needs to pass through one.
+    useful_w, clutter_w = useful_and_clutter_w(scenario, constant(signal_w), constant(background_w))
+    price = scenario.harvest_penalty * _supply(scenario, constant(signal_w + background_w))
+    ratios, receiver = (worth / price, (worth + scenario.rate_penalty) / price), components_of(scenario).receiver
+    if receiver.switches_time:
+        capacity = receiver.rates(useful_w, clutter_w, 1.0)
+        low, high = (xp.sign(ratio * capacity - 1.0) for ratio in ratios)
+    else:
+        low, high = (balanced_split(useful_w, clutter_w, scenario.decoder_noise_w, ratio) for ratio in ratios)
+    return peak_between(*kinks, low, high)
 
-    def best_of(splits: Array) -> Array:
-        rewards = user_rewards(scenario, signal, background, constant(splits))
-        return xp.take_along_axis(splits, xp.argmax(rewards, axis=-1, keepdims=True), axis=-1)
 
-    # Below the harvesting kink a smaller split only loses rate. Squares put more points near the kink.
-    start = constant(just_harvests)[..., None]
-    offsets, centre = like(np.linspace(-0.5, 0.5, SEARCH_POINTS), signal), 0.5
-    for _ in range(SEARCH_ZOOMS):
-        interior = best_of(start + (1 - start) * clip(centre + offsets, 0.0, 1.0) ** 2)
-        centre = ((interior - start) / at_least(1 - start, TINY)) ** 0.5
-        offsets = offsets * 2 / (SEARCH_POINTS - 1)
-    candidates = [just_harvests, just_decodes, xp.ones_like(signal_w), interior[..., 0]]
-    return best_of(xp.stack(candidates, axis=-1))[..., 0]
+def _searched_split(
+    scenario: Scenario,
+    signal_w: PerUser,
+    background_w: PerUser,
+    worth: float | PerUser,
+    doubt: Doubt | None,
+    kinks: tuple[PerUser, PerUser],
+) -> PerUser:
+    """The best of the two kinks, ζ = 1, and a grid that zooms in."""
+    xp = namespace(signal_w)
+
+    def reward(splits: PerUser) -> PerUser:
+        return user_rewards(scenario, constant(signal_w), constant(background_w), splits, worth, doubt)
+
+    # On a known channel a split below the harvesting kink only loses rate. Squares put more points near the kink.
+    start = constant(kinks[0]) * (doubt is None)
+    root = zoomed(lambda roots: reward(start + (1 - start) * roots**2), start, SEARCH_ZOOMS)
+    interior = clip(start + (1 - start) * root**2, 0.0, 1.0)
+    return best_of(reward, xp.stack([*kinks, xp.ones_like(signal_w), interior]))
 
 
-def least_signal_w(scenario: Scenario, background_w: Array, sinr: Array, input_w: Array) -> Array:
+def least_signal_w(scenario: Scenario, background_w: Real, sinr: Real, input_w: Real) -> Real:
     """The least signal with which some split gives both this SINR and this much to the harvester.
 
     With g the SINR that δ asks for, S = g(B + σ²_id/ζ) and S + B = input/(1 - ζ); eliminating ζ leaves a
@@ -92,7 +167,7 @@ def least_signal_w(scenario: Scenario, background_w: Array, sinr: Array, input_w
     return asked * background_w + half + root
 
 
-def rate_slopes(scenario: Scenario, signal_w: Array, background_w: Array, splits: Array) -> tuple[Array, ...]:
+def rate_slopes(scenario: Scenario, signal_w: Real, background_w: Real, splits: Real) -> tuple[Real, ...]:
     """The rate's derivatives with respect to the signal, the background and the split."""
     noise = scenario.decoder_noise_w
     useful, clutter = useful_and_clutter_w(scenario, signal_w, background_w)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from polar_env.arrays import PerUser, namespace
+from polar_env.arrays import TINY, PerUser, namespace
 from polar_env.errors import unknown
 from polar_env.model.fields import ScenarioFields
 from polar_env.model.harvesters import Harvester
@@ -27,6 +27,10 @@ class Receiver(ABC):
     def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
         """P_k, from all that reaches the user."""
 
+    @abstractmethod
+    def needed_useful_w(self, rates: PerUser, received_w: PerUser, splits: PerUser) -> PerUser:
+        """How much of all that reaches the user must be useful, for it to have these rates."""
+
 
 def capacity(sinr: PerUser) -> PerUser:
     """log2(1 + SINR)."""
@@ -44,6 +48,9 @@ class PowerSplitting(Receiver):
     def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
         return self.harvester.output_w((1.0 - splits) * received_w)
 
+    def needed_useful_w(self, rates: PerUser, received_w: PerUser, splits: PerUser) -> PerUser:
+        return (1 - 2**-rates) * (received_w + self.decoder_noise_w / (splits + TINY))
+
 
 class TimeSwitching(Receiver):
     """ζ is the share of the time spent decoding."""
@@ -55,6 +62,9 @@ class TimeSwitching(Receiver):
 
     def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
         return (1.0 - splits) * self.harvester.output_w(received_w)
+
+    def needed_useful_w(self, rates: PerUser, received_w: PerUser, splits: PerUser) -> PerUser:
+        return (1 - 2 ** (-rates / (splits + TINY))) * (received_w + self.decoder_noise_w)
 
 
 RECEIVERS: dict[str, type[Receiver]] = {"power-splitting": PowerSplitting, "time-switching": TimeSwitching}

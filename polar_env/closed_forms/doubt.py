@@ -1,0 +1,101 @@
+"""What users can expect when the beams are planned on an estimate of the channel.
+
+About the posterior mean, the amplitude that user k gets from beam j has a complex Gaussian error whose power is
+error_k·‖b_j‖². That adds to the mean of every received power, and spreads each rate and harvest. Both are taken as
+Gaussian, with the deviation of their lower side. The functions of plain numbers also run compiled, in `wmmse`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from polar_env.arrays import TINY, Beams, Channels, PerUser, Real, Rows, at_least, clip, diagonal, squared, total
+from polar_env.model.components import components_of
+from polar_env.model.estimation import posterior
+from polar_env.model.link import received_w
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import rates_and_harvest, shortfalls
+
+_FAR = 8.0
+"""Beyond this many deviations a Gaussian's tail is nothing."""
+
+
+class Doubt(NamedTuple):
+    """Relative standard deviations, [..., K]."""
+
+    sinr: PerUser
+    received: PerUser
+
+
+def planning_channels(scenario: Scenario, estimates: Channels) -> tuple[Channels, PerUser | None]:
+    """The channels to plan on, and the error's power in watts at each user when the whole budget is sent.
+
+    Without an estimation error these are the estimates and None.
+    """
+    if scenario.estimation_nmse_db is None:
+        return estimates, None
+    mean, variance = posterior(scenario, estimates)
+    return mean, variance * (scenario.max_power_w * components_of(scenario).user_polarization.gain)
+
+
+def chance_below(z: Real) -> Real:
+    """The standard normal distribution function, to 2e-4, by Page's approximation."""
+    z = clip(z, -_FAR, _FAR)
+    return 1 / (1 + np.exp(-z * (1.5976 + 0.070566 * z * z)))
+
+
+def expected_excess(mean: Real, deviation: Real) -> Real:
+    """E relu(X) for a Gaussian X, which is relu(mean) with no deviation."""
+    deviation = at_least(deviation, TINY)
+    z = clip(abs(mean) / deviation, 0.0, _FAR)
+    # The tail is φ(z) - z·Φ(-z). This ratio of polynomials gives it to 0.2%, however far out.
+    ratio = 1 + z * (1.2533 + z * (0.8729 + z * 0.2649)) / (1 + 0.2568 * z)
+    tail = np.exp(-0.5 * z * z) / (math.sqrt(2 * math.pi) * ratio)
+    return at_least(mean, 0.0) + deviation * tail
+
+
+def relative_deviation(mean_w: Real, along_w: Real, concentration: Real, error_w: Real) -> Real:
+    """The standard deviation of a received power, over `mean_w`.
+
+    `along_w` is ‖Σ_j b_j ȳ_j*‖² and `concentration` is Σ_j ‖b_j‖⁴, over the beams that make up that power.
+    """
+    return (error_w * (2 * along_w + error_w * concentration)) ** 0.5 / (mean_w + TINY)
+
+
+def expected_powers(
+    scenario: Scenario, rows: Rows, beams: Beams, error_w: PerUser | None
+) -> tuple[PerUser, PerUser, Doubt | None]:
+    """The mean signal and background, and their doubt, for rows √P·hᴴ and beams of total power 1."""
+    signal_w, background_w = received_w(scenario, rows, beams)
+    if error_w is None:
+        return signal_w, background_w, None
+    amplitudes, shares = rows @ beams.mT, total(squared(beams))
+    own_w, own = signal_w * shares, shares * shares
+    all_w, concentration = total(squared(amplitudes.conj() @ beams)), total(own)[..., None]
+    others_w = total(squared(amplitudes.conj() @ beams - diagonal(amplitudes).conj()[..., None] * beams))
+    signal_w = signal_w + error_w * shares
+    background_w = background_w + error_w * at_least(total(shares)[..., None] - shares, 0.0)
+    of_signal = relative_deviation(signal_w, own_w, own, error_w)
+    floor_w = background_w + scenario.decoder_noise_w
+    of_background = relative_deviation(floor_w, others_w, at_least(concentration - own, 0.0), error_w)
+    of_all = relative_deviation(signal_w + background_w, all_w, concentration, error_w)
+    return signal_w, background_w, Doubt(np.hypot(of_signal, of_background), of_all)
+
+
+def expected_outcomes(
+    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser, doubt: Doubt | None
+) -> tuple[PerUser, PerUser, PerUser, PerUser]:
+    """Each user's rate, harvested power, mean rate shortfall and mean harvesting shortfall."""
+    rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
+    if doubt is None:
+        return rates, harvested_w, *shortfalls(scenario, rates, harvested_w)
+    parts = components_of(scenario)
+    thresholds = parts.thresholds
+    low_rates, _ = rates_and_harvest(scenario, signal_w / (1 + doubt.sinr), background_w, splits)
+    low_w = parts.receiver.harvested_w((signal_w + background_w) / (1 + doubt.received), splits)
+    rate_gaps = expected_excess(thresholds.rate - rates, (rates - low_rates) * (thresholds.rate > 0))
+    harvest_gaps = expected_excess(
+        thresholds.harvests - harvested_w / thresholds.harvest_w, (harvested_w - low_w) / thresholds.harvest_w
+    )
+    return rates, harvested_w, rate_gaps, harvest_gaps
