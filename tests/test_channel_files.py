@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import gymnasium as gym
@@ -108,6 +109,30 @@ def test_written_draws_serve_evaluate_train_and_the_envs(cli, kind):
     env = gym.make_vec(ENV_ID, num_envs=500, scenario=SCENARIO, channels=f"g.{kind}")
     env.reset(seed=0)
     assert {draw.tobytes() for draw in env.unwrapped.channels} == known
+
+
+def test_written_episodes_serve_evaluate_and_train(cli):
+    flags = FLAGS.replace("indoor", "office") + " --slots 4 --arrival-probability 0.5"
+    for kind in ("npy", "mat", "h5"):
+        assert cli(f"channels {flags} --draws 6 --stream evaluation --out g.{kind}")[0] == 0
+        assert np.array_equal(ChannelFile(f"g.{kind}", SCENARIO.replace(slots=4)).read(slice(None)), np.load("g.npy"))
+    for out, source in (("file", "--channels g.mat"), ("model", "--episodes 6")):
+        assert cli(f"evaluate {flags} --agents rzf --out {out} {source}")[0] == 0
+    assert Path("file/episodes.csv").read_text() == Path("model/episodes.csv").read_text()
+    assert cli(f"train {flags} --agent dnn --iterations 2 --channels g.mat --out run")[0] == 0
+    for source in ("--channels g.mat", "--episodes 3"):  # The model's evaluation stream holds the same episodes.
+        status, _, errors = cli(f"evaluate {flags} --agents dnn,checkpoint=run {source}")
+        assert status == 2 and "trained" in errors
+    assert cli(f"evaluate {flags} --agents dnn,checkpoint=run --episodes 3 --seed 1")[0] == 0
+
+
+def test_the_3gpp_version_is_pinned_and_recorded(cli, monkeypatch):
+    from sionna.phy.channel import tr38901
+
+    given, model = [], tr38901.InH
+    monkeypatch.setattr(tr38901, "InH", lambda **options: given.append(options["spec_version"]) or model(**options))
+    assert cli(f"channels {FLAGS} --source indoor-office --draws 1 --out g.npz")[0] == 0
+    assert given == [json.loads(str(np.load("g.npz")["record"]))["tr38901_version"]] == ["19.2"]
 
 
 def test_sionnas_line_of_sight_is_our_steering_vector_times_the_roll(monkeypatch):

@@ -14,6 +14,7 @@ from helpers import DATA
 import agents
 from agents.experiments.sweep.jobs import read_result
 from agents.experiments.sweep.settings import Sweep
+from agents.training.weights_file import Checkpoint
 from polar_env import ChannelFile, InputError, Results, Scenario, evaluate
 
 SCENARIO = Scenario.load("indoor", num_users=1, antennas_x=1, antennas_z=1, harvest_threshold_dbm=-45)
@@ -58,6 +59,32 @@ def test_weights_and_an_unfinished_run():
     safetensors.numpy.save_file({}, "newer.safetensors", {"polar-swipt": json.dumps({"format_version": 3})})
     with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         agents.make("dnn", SCENARIO, checkpoint="newer.safetensors")
+
+
+def test_episodes_and_weights_of_version_2():
+    scenario = Scenario.load("office", num_users=1, antennas_x=1, antennas_z=1, slots=2)
+    episodes = ChannelFile("channels-v2.npz", scenario).read(slice(None))
+    assert episodes.shape == (3, 2, 1, 1, 2, 2) and episodes.flat[0] == pytest.approx(-0.00010182602 + 7.673091e-05j)
+    saved = Checkpoint.read(Path("weights-v2.safetensors"))
+    assert (saved.scenario, saved.finished, saved.trained_on.count(episodes)) == (scenario, True, 6)
+    assert {name: tensor.dtype for name, tensor in saved.tensors.items()} == {
+        "weight": "complex64",
+        "bias": "complex64",
+    }
+
+
+def test_weights_stored_under_settings_that_are_now_refused():
+    refused = {"harvester": "logistic", "harvester_saturation_dbm": -10.0, "polarization": "slant", "phase_bits": 2}
+    with safetensors.safe_open("run-v1/weights.safetensors", "numpy") as file:
+        record = json.loads(file.metadata()["polar-swipt"])
+    record["scenario"] |= refused
+    tensors = safetensors.numpy.load_file("run-v1/weights.safetensors")
+    safetensors.numpy.save_file(tensors, "old.safetensors", {"polar-swipt": json.dumps(record)})
+    with pytest.raises(InputError):
+        Scenario(**record["scenario"])
+    assert (
+        "harvester_saturation_dbm=-10" in agents.make("dnn", SCENARIO, checkpoint="old.safetensors").checkpoint_notes[0]
+    )
 
 
 def test_results():

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from agents.registry import AGENTS, recipe_class_of
 from agents.training.spread import draw_scenario, draw_variant
 from polar_env import PRESETS, Scenario
 from polar_env.model.encoding import action_size
@@ -32,3 +34,17 @@ def test_a_variant_keeps_the_shapes(preset):
         (base.channel_shape, action_size(base), base.slots)
     }
     assert len(set(variants)) > 20
+
+
+SPREADING = [name for name, entry in AGENTS.items() if entry.learner and "spread" in recipe_class_of(name).model_fields]
+
+
+@pytest.mark.parametrize("name", SPREADING)
+def test_spread_trains_on_other_scenarios(cli, name):
+    fields = recipe_class_of(name).model_fields
+    small = "--iterations 3 --batch-size 4 --validation-episodes 2"
+    small += " --episodes-per-iteration 32" * ("episodes_per_iteration" in fields)
+    for out, flag in (("one", ""), ("many", "--spread")):
+        assert cli(f"train --agent {name} {small} {flag} --out {out}")[0] == 0
+    one, many = (pd.read_csv(f"{out}/curve.csv")["training_reward"].iloc[-1] for out in ("one", "many"))
+    assert np.isfinite(many) and one != many

@@ -1,26 +1,36 @@
 """`polar-swipt train`."""
 
+import shlex
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+from pydantic import Field
+
 from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
-from agents.registry import recipe_classes
+from agents.experiments.specs import Spec, spec_word
+from agents.registry import AGENTS, AgentLike, name_of, recipe_classes
 from agents.train_by_name import recipe_of, train
+from agents.training.checkpoint import checkpoint_under
+from agents.training.hints import scenario_words
 from agents.training.trainer import Row
-from polar_env.errors import extra
+from polar_env import InputError
+from polar_env.errors import describe, extra
 from polar_env.settings import Settings
-from polar_env.storage import fingerprint
+from polar_env.storage import fingerprint, writing_folder
 
 
 class Options(ChannelOptions):
-    groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {
-        "recipe": recipe_classes(),
-        **ChannelOptions.groups,
-    }
+    """The flags of `polar-swipt train`."""
 
-    agent: str
-    """gnn, dnn, unrolled-gnn, ppo, sac or td3."""
+    groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {"recipe": recipe_classes(), **ChannelOptions.groups}
+
+    agent: str = Field(
+        description=f"{', '.join(name for name, entry in AGENTS.items() if entry.learner)}, or your own torch network "
+        "as file.py:Net, whose options follow commas."
+    )
     out: Path | None = None
     """The run's folder; by default results/AGENT-SCENARIO. An unfinished run there resumes."""
     overwrite: bool = False
@@ -28,7 +38,7 @@ class Options(ChannelOptions):
     checkpoint: str | None = None
     """Weights to begin from: a file, a run's folder or a preset's name."""
     from_scratch: bool = False
-    """Train unrolled-gnn afresh, instead of fine-tuning the shipped weights."""
+    """Train afresh an agent that would fine-tune its shipped weights, such as unrolled-gnn."""
     tensorboard: bool = False
     """Also log the curve to OUT/tensorboard."""
     device: str = "cpu"
@@ -40,17 +50,15 @@ class Options(ChannelOptions):
 
 
 def run(options: Options) -> int:
+    """Train, and return the exit status."""
     use_threads(options.threads)
-    scenario, name = options.load_scenario(), options.agent.lower()
-    iterations = recipe_of(name, scenario, **options.recipe).iterations
+    scenario, spec = options.load_scenario(), Spec.parse(options.agent)
+    agent = _agent_of(spec)
+    name, iterations = name_of(agent), recipe_of(agent, scenario, **options.recipe).iterations
     out = options.out or Path("results", f"{name}-{scenario.preset or fingerprint(scenario.model_dump())[:8]}")
-    with ExitStack() as stack:
-        bar, writer = stack.enter_context(progress_bar()), None
+    with writing_folder(out, "train"), progress_bar() as bar, ExitStack() as stack:
         task = bar.add_task(name, total=iterations)
-        if options.tensorboard:
-            writer = stack.enter_context(
-                extra("torch.utils.tensorboard", "tensorboard").SummaryWriter(out / "tensorboard")
-            )
+        log = _tensorboard(out / "tensorboard", stack) if options.tensorboard else lambda row: None
 
         def report(row: Row) -> None:
             bar.update(task, completed=row["iteration"])
@@ -59,12 +67,10 @@ def run(options: Options) -> int:
                 f"validation reward {row['validation_reward']:.3f}, feasible {row['validation_feasible']:.1%}",
                 flush=True,
             )
-            if writer:
-                for column, value in row.items():
-                    writer.add_scalar(column, value, row["iteration"])
+            log(row)
 
         weights = train(
-            name,
+            agent,
             scenario,
             out,
             channels=options.open_channels(scenario),
@@ -73,7 +79,39 @@ def run(options: Options) -> int:
             device=options.device,
             overwrite=options.overwrite,
             report=report,
+            network_options=spec.options,
             **options.recipe,
         )
-    print(f"Saved the best weights as {weights}. Evaluate them with --agents {name},checkpoint={out}")
+    command = shlex.join(["polar-swipt", "evaluate", *scenario_words(scenario)])
+    trained = spec_word(spec.target, checkpoint=checkpoint_under(out, Path()))
+    advice = " They were trained on a file, so evaluate them on another by adding --channels." * bool(options.channels)
+    print(f"Saved the best weights as {weights}.{advice}\nEvaluate them with: {command} --agents {trained}")
     return 0
+
+
+def _agent_of(spec: Spec) -> AgentLike:
+    """A built-in agent's name, or the class of the user's network."""
+    ours = {*Options.model_fields, *Options.group_fields("recipe"), *Options.group_fields("fields")}
+    for key, value in spec.options.items():
+        if key in ours:
+            raise InputError(f"{key} is a flag of train: write --{key.replace('_', '-')} {shlex.quote(value)}")
+    if not spec.is_policy:
+        return spec.target
+    try:
+        return spec.load_target()
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{spec.source} failed as it was imported: {describe(error)}") from error
+
+
+def _tensorboard(folder: Path, stack: ExitStack) -> Callable[[Row], None]:
+    """What logs a row. It opens its file at the first one, so that a refused run leaves nothing."""
+    writer_class = extra("torch.utils.tensorboard", "tensorboard").SummaryWriter
+    writer = cache(lambda: stack.enter_context(writer_class(folder)))
+
+    def log(row: Row) -> None:
+        for column, value in row.items():
+            writer().add_scalar(column, value, row["iteration"])
+
+    return log
