@@ -122,6 +122,13 @@ def all_in_row(mask: Mask) -> Mask:
     return mask.all(-1)  # type: ignore[return-value]
 
 
+def replaced(x: Array, mask: Mask, values: Array) -> Array:
+    """A copy of `x` with `values` where `mask` is true."""
+    copy = x.copy() if isinstance(x, np.ndarray) else x.clone()
+    copy[mask] = values
+    return copy
+
+
 def stacked(*arrays: Array) -> Array:
     """Arrays of one shape, stacked on a new first axis; NumPy's own `stack` is slow to start."""
     return np.array(arrays) if isinstance(arrays[0], np.ndarray) else namespace(arrays[0]).stack(arrays)

@@ -6,13 +6,14 @@ import numpy as np
 from pydantic import Field
 
 from agents.base import Options, Solver
-from agents.baselines.sca_subproblem import Subproblem
-from agents.optimiser.prices import Reception
+from agents.baselines.limits import require, require_the_papers_problem
+from agents.baselines.sca_subproblem import Point, Subproblem
 from polar_env import Design, InputError, Scenario
-from polar_env.arrays import TINY, Array, rotor, squared, total
+from polar_env.arrays import TINY, Beams, Channels, PerUser, Real, rotor, squared, total
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_weight, unit_beams
-from polar_env.closed_forms.phases import Ports, aligned_rows
-from polar_env.model.score import received_w
+from polar_env.closed_forms.doubt import planning_channels
+from polar_env.closed_forms.phases import Ports, aligned
+from polar_env.model.components import components_of
 
 MAX_COEFFICIENTS = 2**15
 FIRST_TRUST_RAD, LEAST_TRUST_RAD = 0.3, 0.01
@@ -29,39 +30,40 @@ class ScaOptions(Options):
 class Sca(Solver):
     """From a regularised precoder, alternates a step of the beams and splits with one that also turns the phases.
 
-    A step is kept only if it raises the true reward. When the solver fails, the last good design stands and
-    `solver_failures` rises by one.
+    A step is kept only if it raises the true reward, or its mean under an estimation error. When the solver fails,
+    the last good design stands and `solver_failures` rises by one.
     """
 
     options_class = ScaOptions
 
     def __init__(self, scenario: Scenario, options: ScaOptions) -> None:
         super().__init__(scenario, options)
-        if scenario.harvester != "linear":
-            raise InputError(f"sca cannot honour harvester={scenario.harvester!r}: its subproblem needs a linear one")
+        require_the_papers_problem("sca", scenario)
+        require("sca", scenario, "harvester", components_of(scenario).harvester.is_linear, "a linear one")
         size = scenario.num_users**2 * (scenario.num_users + scenario.num_antennas)
         if size > MAX_COEFFICIENTS:
             raise InputError(f"sca takes K²(K + N) up to {MAX_COEFFICIENTS}, got {size}; use wmmse or multistart")
         self.iterations, self.subproblem, self.solver_failures = options.iterations, Subproblem(scenario), 0
 
-    def solve(self, channels: Array) -> Design:
-        ports = Ports.of(self.scenario, channels)
-        differences, rows = aligned_rows(self.scenario, ports)
-        weights = np.multiply.outer(START_LOADINGS, np.full(rows.shape[:2], rzf_weight(self.scenario)))
+    def solve(self, channels: Channels) -> Design:
+        channels, error_w = planning_channels(self.scenario, channels)
+        ports, differences, _, rows = aligned(self.scenario, channels)
+        weight = rzf_weight(self.scenario, 0.0 if error_w is None else error_w)
+        weights = np.multiply.outer(START_LOADINGS, np.full(rows.shape[:2], weight))
         starts = unit_beams(BeamFamily.of(rows, weights).directions(rows), 1.0)
-        rewards = Reception.of(self.scenario, *received_w(self.scenario, rows, starts)).reward
-        beams = starts[rewards.argmax(0), np.arange(len(rows))]
+        beams = starts[Point.of(self.scenario, rows, starts, error_w).reward.argmax(0), np.arange(len(rows))]
         for draw in range(len(channels)):
-            one = Ports(*(part[draw] for part in ports))
-            differences[draw], beams[draw] = self._ascend(one, differences[draw], beams[draw])
-        return complete(self.scenario, ports.rows(differences), differences, beams, total(squared(beams)))
+            one, one_error_w = Ports(*(part[draw] for part in ports)), None if error_w is None else error_w[draw]
+            differences[draw], beams[draw] = self._ascend(one, one_error_w, differences[draw], beams[draw])
+        shares = total(squared(beams))
+        return complete(self.scenario, ports.rows(differences), differences, beams, shares, error_w=error_w)
 
-    def _ascend(self, ports: Ports, differences: Array, beams: Array) -> tuple[Array, Array]:
+    def _ascend(self, ports: Ports, error_w: PerUser | None, differences: Real, beams: Beams) -> tuple[Real, Beams]:
         scenario = self.scenario
-        trust = FIRST_TRUST_RAD if scenario.polarization == "adaptive" and scenario.phase_bits is None else 0.0
-        got = Reception.of(scenario, *received_w(scenario, ports.rows(differences), beams))
+        trust = FIRST_TRUST_RAD if components_of(scenario).turns and scenario.phase_bits is None else 0.0
+        got = Point.of(scenario, ports.rows(differences), beams, error_w)
         for _ in range(self.iterations):
-            before = got.reward
+            before = float(got.reward)
             for region in (0.0, trust) if trust >= LEAST_TRUST_RAD else (0.0,):
                 step = self.subproblem.solve(ports.parts(rotor(-differences)), beams, got, region)
                 if step is None:
@@ -71,9 +73,9 @@ class Sca(Solver):
                 rows = ports.rows(differences + step[0])
                 trial = (np.linalg.pinv(rows) @ step[1]).T
                 trial /= np.linalg.norm(trial) + TINY
-                reception = Reception.of(scenario, *received_w(scenario, rows, trial))
-                if reception.reward > got.reward:
-                    differences, beams, got = differences + step[0], trial, reception
+                tried = Point.of(scenario, rows, trial, error_w)
+                if tried.reward > got.reward:
+                    differences, beams, got = differences + step[0], trial, tried
                 elif region:
                     trust /= 2
                     before = -np.inf  # A smaller region may still gain.

@@ -1,17 +1,54 @@
 """The convex subproblem of `sca`, compiled once for a scenario."""
 
-import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.optimiser.prices import Reception
+from agents.baselines.conic import solved
 from polar_env import Scenario
-from polar_env.arrays import Array, clip
+from polar_env.arrays import Beams, Complex, PerDraw, PerUser, Real, Rows, clip, diagonal, squared, total
+from polar_env.closed_forms.doubt import expected_powers, margin
+from polar_env.closed_forms.levels import Reception
 from polar_env.closed_forms.split import needed_input_w
 from polar_env.errors import extra
-from polar_env.model.score import BITS_PER_NAT, useful_and_clutter_w
+from polar_env.model.link import useful_and_clutter_w
+from polar_env.model.score import rates_and_harvest
+from polar_env.units import BITS_PER_NAT
 
 LEAST_SPLIT = 1e-4
+
+
+class Point(NamedTuple):
+    """What some beams deliver, with the best splits for it."""
+
+    reception: Reception
+    splits: PerUser
+    reward: PerDraw
+
+    @classmethod
+    def of(cls, scenario: Scenario, rows: Rows, beams: Beams, error_w: PerUser | None) -> "Point":
+        reception = Reception.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))
+        splits = reception.best_splits(scenario)
+        return cls(reception, splits, reception.reward(scenario, splits))
+
+    def targets(self, scenario: Scenario) -> tuple[PerUser, PerUser]:
+        """The rates and the harvesters' inputs to aim at: the thresholds, with margins where there is doubt.
+
+        The input is what the split of the best expected reward gives. The rate's margin leaves the chance of a
+        shortfall at which its expected penalty costs what a bit is worth.
+        """
+        signal_w, background_w, doubt, _ = self.reception
+        rates, inputs_w = scenario.rate_thresholds, needed_input_w(scenario) + 0 * signal_w
+        if doubt is None:
+            return rates, inputs_w
+        own, low = (
+            rates_and_harvest(scenario, signal_w / factor, background_w, self.splits)[0]
+            for factor in (1, 1 + doubt.sinr)
+        )
+        worth = scenario.rate_weights.mean()
+        rates = rates + (rates > 0) * (own - low) * margin(np.minimum(worth / (worth + scenario.rate_penalty), 0.5))
+        kept_w = (1 - self.splits) * (signal_w + background_w)
+        return rates, clip(kept_w, inputs_w * (1 + doubt.received), inputs_w * (1 + doubt.received) ** 4)
 
 
 class Subproblem:
@@ -37,13 +74,13 @@ class Subproblem:
             "sinr_tangent": (2 * users, users),
             "input_tangent": (2 * users, users),
             **dict.fromkeys(
-                ["noise", "decoder_noise", "input_offset", "sinr_share", "rate", "root", "root_squared"],
+                ["noise", "decoder_noise", "input_offset", "sinr_share", "rate", "least_rate", "root", "root_squared"],
                 (users,),
             ),
         }
         self.parameters = p = {name: cp.Parameter(shape) for name, shape in shapes.items()}
 
-        def by_user(terms: Array) -> Array:
+        def by_user(terms: Any) -> Any:
             return cp.sum(terms[:users] + terms[users:], axis=1)
 
         self_interference = scenario.csi_uncertainty * (users - 1)
@@ -64,16 +101,21 @@ class Subproblem:
             cp.SOC(inputs + 1 - splits, cp.vstack([2 * root, inputs - 1 + splits])),  # root² ≤ (1 - ζ)·input
         ]
         harvest_gaps = cp.pos(1 - 2 * cp.multiply(p["root"], root) + p["root_squared"])
-        penalty = (
-            scenario.rate_penalty * cp.pos(scenario.rate_threshold - rates) + scenario.harvest_penalty * harvest_gaps
-        )
-        self.problem = cp.Problem(cp.Maximize(cp.sum(rates - penalty)), constraints)
+        harvest_prices = scenario.harvest_penalty * (scenario.harvest_thresholds_w > 0)
+        rate_prices = scenario.rate_penalty * (scenario.rate_thresholds > 0)
+        penalty = rate_prices @ cp.pos(p["least_rate"] - rates) + harvest_prices @ harvest_gaps
+        self.problem = cp.Problem(cp.Maximize(scenario.rate_weights @ rates - penalty), constraints)
 
-    def solve(self, parts: tuple[Array, ...], beams: Array, got: Reception, trust: float) -> tuple[Array, Array] | None:
+    def solve(self, parts: tuple[Rows, ...], beams: Beams, point: Point, trust: float) -> tuple[Real, Complex] | None:
         """The best turns and the amplitudes y[k, j] that go with them, or None if the solver fails."""
         scenario, (rows, with_antennas, with_users) = self.scenario, parts
-        users, needed_w = scenario.num_users, needed_input_w(scenario)
-        splits = clip(got.splits, LEAST_SPLIT, 1 - LEAST_SPLIT * bool(scenario.harvest_penalty))
+        users, got, (least_rates, needed_w) = scenario.num_users, point.reception, point.targets(scenario)
+        total_w = got.signal_w + got.background_w
+        harvests = (needed_w > 0) & (scenario.harvest_penalty > 0)
+        splits, needed_w = (
+            clip(point.splits, LEAST_SPLIT, 1 - LEAST_SPLIT * harvests),
+            np.where(needed_w > 0, needed_w, total_w),
+        )
         useful, clutter = useful_and_clutter_w(scenario, got.signal_w, got.background_w)
         disturbance_w = clutter + scenario.decoder_noise_w / splits
         unit = np.sqrt(disturbance_w)[:, None]
@@ -81,43 +123,34 @@ class Subproblem:
         amplitudes, sinr = rows @ beams.T / unit, useful / disturbance_w
         by_user = (with_users @ beams.T)[..., None] * np.eye(users)[:, None]
         turning = -1j * trust * np.concatenate([with_antennas[:, None] * beams, by_user], -1) / unit[..., None]
-        own, total_w = np.diag(amplitudes), got.signal_w + got.background_w
+        own, beamed_w = diagonal(amplitudes), squared(amplitudes) * unit**2
+        # What no beam's direction changes: the noise, and what an estimation error leaks.
+        floor_w: float | PerUser = scenario.noise_w
+        if got.doubt is not None:
+            floor_w = np.maximum(got.background_w - total(beamed_w) + diagonal(beamed_w), floor_w)
         supply = (1 - splits) * total_w / needed_w
         values = {
             "rows": np.block([[reduced.real, -reduced.imag], [reduced.imag, reduced.real]]),
             "turning": _parts(turning).reshape(2 * users * users, -1),
             "sinr_tangent": _parts(np.diag(2 * own / np.maximum(abs(own) ** 2, 1e-12))),
-            "input_tangent": _parts(2 * amplitudes * unit**2 / needed_w),
-            "input_offset": (2 * scenario.noise_w - total_w) / needed_w,
-            "noise": scenario.noise_w / disturbance_w,
+            "input_tangent": _parts(2 * amplitudes * unit**2 / needed_w[:, None]),
+            "input_offset": (total_w - 2 * total(beamed_w)) / needed_w,
+            "noise": floor_w / disturbance_w,
             "decoder_noise": np.sqrt(scenario.decoder_noise_w / disturbance_w),
             "sinr_share": sinr / (1 + sinr),
             "rate": np.log2(1 + sinr),
+            "least_rate": least_rates,
             "root": np.sqrt(supply),
             "root_squared": supply,
         }
         for name, value in values.items():
             self.parameters[name].value = value
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # An inaccurate answer is judged by its true reward.
-                self.problem.solve(
-                    solver="CLARABEL",
-                    warm_start=False,
-                    direct_solve_method="qdldl",
-                    max_step_fraction=0.9,  # Longer steps stall on the exponential cones.
-                    tol_gap_abs=1e-6,
-                    tol_gap_rel=1e-6,
-                    tol_feas=1e-7,
-                    enforce_dpp=True,
-                )
-        except self.cp.SolverError:
-            return None
-        if self.beams.value is None or not np.isfinite(self.beams.value).all():
+        # Steps longer than 0.9 stall on the exponential cones.
+        if not solved(self.problem, max_step_fraction=0.9, tol_gap_abs=1e-6, tol_gap_rel=1e-6, tol_feas=1e-7):
             return None
         real, imaginary = np.split(self.beams.value, 2)
         return trust * self.turns.value, unit * (reduced @ (real + 1j * imaginary) + turning @ self.turns.value)
 
 
-def _parts(z: Array) -> Array:
+def _parts(z: Complex) -> Real:
     return np.concatenate([z.real, z.imag])

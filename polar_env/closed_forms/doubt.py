@@ -39,10 +39,10 @@ def planning_channels(scenario: Scenario, estimates: Channels) -> tuple[Channels
     return mean, variance * (scenario.max_power_w * components_of(scenario).user_polarization.gain)
 
 
-def chance_below(z: Real) -> Real:
-    """The standard normal distribution function, to 2e-4, by Page's approximation."""
-    z = clip(z, -_FAR, _FAR)
-    return 1 / (1 + np.exp(-z * (1.5976 + 0.070566 * z * z)))
+def margin(chance: Real) -> Real:
+    """How many deviations below its mean a Gaussian falls with this chance, by Tukey's lambda approximation."""
+    chance = clip(chance, 1e-4, 1 - 1e-4)
+    return 4.91 * ((1 - chance) ** 0.14 - chance**0.14)
 
 
 def expected_excess(mean: Real, deviation: Real) -> Real:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from polar_env.arrays import (
     Actions,
     Array,
+    Beams,
     Channels,
     Mask,
     PerDraw,
     PerUser,
+    Phases,
     Real,
     all_in_row,
     any_of,
     cast,
     constant,
     namespace,
+    replaced,
     squared,
     total,
 )
@@ -79,12 +82,11 @@ def score(scenario: ScenarioLike, channels: Channels, action: Actions) -> Score:
         >>> silence.reward, silence.feasible
         (array([-16., -16.]), array([False, False]))
     """
-    chosen, xp = as_scenario(scenario), namespace(action)
+    return _precisely(as_scenario(scenario), _score_action, channels, (action,), (1,))
 
-    def at(channels: Channels, wide: bool) -> Score:
-        return _scored(chosen, channels, *decoded(chosen, cast(action, xp.float64) if wide else action))
 
-    return _precisely(chosen, channels, at)
+def _score_action(scenario: Scenario, wide: bool, channels: Channels, action: Actions) -> Score:
+    return _scored(scenario, channels, *decoded(scenario, cast(action, namespace(action).float64) if wide else action))
 
 
 def score_design(scenario: ScenarioLike, channels: Channels, design: Design) -> Score:
@@ -101,15 +103,22 @@ def score_design(scenario: ScenarioLike, channels: Channels, design: Design) -> 
         >>> float(score_design("paper", sample_channels("paper", 1)[0], design).transmit_w)
         0.25
     """
-    chosen, xp = as_scenario(scenario), namespace(channels)
-    transmit_w = checked_power_w(chosen, design)
-    design = design._replace(splits=cast(design.splits, xp.float64))
+    scenario = as_scenario(scenario)
+    return _precisely(scenario, _score_parts, channels, (*design, checked_power_w(scenario, design)), (2, 2, 1, 0))
 
-    def at(channels: Channels, wide: bool) -> Score:
-        phases = cast(design.phases, xp.float64) if wide else design.phases
-        return _scored(chosen, channels, design._replace(phases=phases), transmit_w)
 
-    return _precisely(chosen, channels, at)
+def _score_parts(
+    scenario: Scenario,
+    wide: bool,
+    channels: Channels,
+    beams: Beams,
+    phases: Phases,
+    splits: PerUser,
+    transmit_w: PerDraw,
+) -> Score:
+    double = namespace(channels).float64
+    design = Design(beams, cast(phases, double) if wide else phases, cast(splits, double))
+    return _scored(scenario, channels, design, transmit_w)
 
 
 def checked_power_w(scenario: Scenario, design: Design) -> PerDraw:
@@ -132,26 +141,37 @@ def checked_power_w(scenario: Scenario, design: Design) -> PerDraw:
     return transmit_w
 
 
-def _precisely(scenario: Scenario, channels: Channels, at: Callable[[Channels, bool], Score]) -> Score:
-    """The score in single precision on the draws where that is enough, and in double on the rest."""
+def _precisely(
+    scenario: Scenario,
+    scorer: Callable[..., Score],
+    channels: Channels,
+    choices: tuple[Array, ...],
+    own_axes: tuple[int, ...],
+) -> Score:
+    """The score in single precision on the draws where that is enough, and in double on the rest.
+
+    Each of `choices` has batch axes, and then as many axes of its own as `own_axes` says.
+    """
     xp, limit = namespace(channels), components_of(scenario).single_precision_limit
     if channels.shape[-4:] != scenario.channel_shape:
-        raise InputError(
-            f"channels must have a shape that ends in {scenario.channel_shape}, got {tuple(channels.shape)}"
-        )
+        found = tuple(channels.shape)
+        raise InputError(f"channels must have a shape that ends in {scenario.channel_shape}, got {found}")
     if channels.dtype == xp.complex64 and limit > 0:
         flat = constant(channels).reshape(*channels.shape[:-4], 4 * channels.shape[-4] * channels.shape[-3])
         strong = xp.vecdot(flat, flat).real > min(limit, 1e38)
         if not any_of(strong):
-            return at(channels, False)
-        if any_of(~strong):  # Each draw's score is the same in any batch.
-            pairs = zip(at(cast(channels, xp.complex128), True), at(channels, False), strict=True)
-            masks: list[Any] = [strong[..., None] if name in _PER_USER else strong for name in Score._fields]
-            return Score(*(xp.where(mask, *pair) for mask, pair in zip(masks, pairs, strict=True)))
-    return at(cast(channels, xp.complex128), True)
-
-
-_PER_USER = ("rates", "harvested_w", "rate_gaps", "harvest_gaps")
+            return scorer(scenario, False, channels, *choices)
+        if any_of(~strong):
+            quick = scorer(scenario, False, channels, *choices)
+            batch = tuple(quick.reward.shape)
+            strong = xp.broadcast_to(strong, batch)
+            picked = [
+                xp.broadcast_to(part, batch + tuple(part.shape[part.ndim - axes :]))[strong]
+                for part, axes in zip((channels, *choices), (4, *own_axes), strict=True)
+            ]
+            exact = scorer(scenario, True, cast(picked[0], xp.complex128), *picked[1:])
+            return Score(*(replaced(old, strong, new) for old, new in zip(quick, exact, strict=True)))
+    return scorer(scenario, True, cast(channels, xp.complex128), *choices)
 
 
 def _scored(scenario: Scenario, channels: Channels, design: Design, transmit_w: PerDraw) -> Score:
