@@ -34,6 +34,7 @@ AGENTS = {
     "rzf": Entry("agents.baselines.closed_form:Rzf"),
     "wmmse": Entry("agents.baselines.wmmse:Wmmse"),
     "sca": Entry("agents.baselines.sca:Sca"),
+    "sdr": Entry("agents.baselines.sdr:Sdr"),
     "multistart": Entry("agents.baselines.multistart:Multistart"),
     "dnn": Entry("agents.paper.agent:DnnAgent", "agents.paper.agent:DnnLearner", "agents.paper.recipes:DnnRecipe"),
     "gnn": Entry("agents.paper.agent:GnnAgent", "agents.paper.agent:GnnLearner", "agents.paper.recipes:GnnRecipe"),
