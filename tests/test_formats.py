@@ -1,6 +1,7 @@
 """What users stored must open in every later release. The fixtures are never written again."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from agents.training.weights_file import Checkpoint
 from polar_env import ChannelFile, InputError, Results, Scenario, evaluate
 
 SCENARIO = Scenario.load("indoor", num_users=1, antennas_x=1, antennas_z=1, harvest_threshold_dbm=-45)
-NEWER = "format version 2.*upgrade"
+NEWER = "format version 99.*upgrade"
 
 
 @pytest.fixture(autouse=True)
@@ -27,10 +28,7 @@ def _fixtures(_in_an_empty_folder):
 
 
 def raise_version(path):
-    text = Path(path).read_text()
-    Path(path).write_text(
-        text.replace('format_version": 1', 'format_version": 2').replace("version = 1", "version = 2")
-    )
+    Path(path).write_text(re.sub(r'(format_version"?(?::| =) )\d+', r"\g<1>99", Path(path).read_text()))
 
 
 def test_scenario_and_sweep_files():
@@ -45,8 +43,8 @@ def test_channel_files():
     for name in ("channels-v1.npz", "channels-v1.mat"):
         draws = ChannelFile(name, SCENARIO).read(slice(None))
         assert draws.shape == (3, 1, 1, 2, 2) and draws.flat[0] == pytest.approx(0.00041557907 - 0.000272416j)
-    np.savez("newer.npz", channels=draws, polar_swipt_format_version=3)
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+    np.savez("newer.npz", channels=draws, polar_swipt_format_version=99)
+    with pytest.raises(InputError, match=NEWER):
         ChannelFile("newer.npz", SCENARIO)
 
 
@@ -56,8 +54,8 @@ def test_weights_and_an_unfinished_run():
     assert reward == pytest.approx(7.726466, rel=1e-4)
     agents.train("dnn", SCENARIO, "run-v1", iterations=4, validate_every=2, validation_episodes=4)
     assert pd.read_csv("run-v1/curve.csv")["iteration"].tolist() == [2, 4]
-    safetensors.numpy.save_file({}, "newer.safetensors", {"polar-swipt": json.dumps({"format_version": 3})})
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+    safetensors.numpy.save_file({}, "newer.safetensors", {"polar-swipt": json.dumps({"format_version": 99})})
+    with pytest.raises(InputError, match=NEWER):
         agents.make("dnn", SCENARIO, checkpoint="newer.safetensors")
 
 
@@ -71,6 +69,16 @@ def test_episodes_and_weights_of_version_2():
         "weight": "complex64",
         "bias": "complex64",
     }
+
+
+def test_version_1_weights_know_their_whole_file_through_fine_tuning():
+    file, other = (ChannelFile("channels-v1.npz", SCENARIO, gain_db=gain_db) for gain_db in (0, -1))
+    agents.train("dnn", SCENARIO, "tuned", checkpoint="weights-on-file-v1.safetensors", iterations=1)
+    agent = agents.make("dnn", SCENARIO, checkpoint="tuned")
+    assert agent.trained_on.holds_whole(file) and not agent.trained_on.holds_whole(other)
+    assert agent.checkpoint_notes == ["trained on a channel file whose draws it did not record"]
+    with pytest.raises(InputError, match="trained or validated on"):
+        evaluate({"dnn": agent}, SCENARIO, channels=file)
 
 
 def test_weights_stored_under_settings_that_are_now_refused():
@@ -101,7 +109,7 @@ def test_a_sweeps_tables_and_jobs(cli):
     assert np.isclose(pd.read_csv("sweep-v1/summary.csv")["reward"], outcome.metrics["reward"].mean()).any()
     assert cli("sweep --redraw --out sweep-v1")[0] == 0 and Path("sweep-v1/plot.pdf").exists()
     raise_version("sweep-v1/record.json")
-    assert "format version 2" in cli("sweep --redraw --out sweep-v1")[2]
+    assert "format version 99" in cli("sweep --redraw --out sweep-v1")[2]
 
 
 def test_a_benchmarks_table(cli):

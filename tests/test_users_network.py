@@ -93,6 +93,12 @@ def test_the_agent_is_the_network_that_was_validated():
             agents.make(network, SMALL, **options)
 
 
+def test_a_one_step_network_acts_on_the_channels_of_a_sequential_scenario():
+    agents.train(Awkward, SMALL, "run", **RECIPE)
+    alone, in_time = (agents.make(Awkward, scenario, checkpoint="run") for scenario in (SMALL, TIMED))
+    np.testing.assert_array_equal(in_time.act(np.c_[OBSERVATIONS, np.ones((5, 4))]), alone.act(OBSERVATIONS))
+
+
 def test_memory_lasts_until_reset():
     agents.train(Recurrent, TIMED, "run", **RECIPE)
     agent, observations = agents.make(Recurrent, TIMED, checkpoint="run"), np.ones((2000, 38), np.float32)

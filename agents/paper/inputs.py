@@ -9,7 +9,7 @@ from polar_env import InputError, Scenario, observation_from_channels
 from polar_env.arrays import Array
 from polar_env.model.components import components_of
 
-SILENT_LEVEL = float(observation_from_channels(np.zeros((1, 1, 2, 2)))[-1])
+SILENT_LEVEL = float(observation_from_channels(np.zeros((1, 1, 2, 2), complex))[-1])
 """The level of a user whose channel is zero."""
 LEVELS_IN_100_DB = 5
 SCALING_LEVELS = 1024

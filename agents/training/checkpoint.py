@@ -46,7 +46,7 @@ def checkpoint_under(checkpoint: str | os.PathLike[str], folder: Path) -> str:
     if isinstance(checkpoint, str) and text.lower().startswith(SHIPPED):
         choose("preset", text[len(SHIPPED) :], PRESETS)
         return text.lower()
-    path = folder / Path(text).expanduser()
+    path = folder / (os.path.expanduser(text) if isinstance(checkpoint, str) else text)  # noqa: PTH111
     if isinstance(checkpoint, str) and text.lower() in PRESETS:
         if path.is_file() or any(path.glob("*.safetensors")):
             raise InputError(
@@ -54,7 +54,7 @@ def checkpoint_under(checkpoint: str | os.PathLike[str], folder: Path) -> str:
                 f"Write ./{text} for yours, or {SHIPPED}{text} for the shipped weights"
             )
         return SHIPPED + text.lower()
-    return f"./{path}" if str(path).lower() in PRESETS or str(path).lower().startswith(SHIPPED) else str(path)
+    return f"./{path}" if str(path).lower() in PRESETS or str(path).lower().startswith((SHIPPED, "~")) else str(path)
 
 
 def locate(agent: str, scenario: Scenario, checkpoint: str | os.PathLike[str] | None) -> Path:

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from typing import Any
 
 import torch
 
@@ -58,8 +59,8 @@ class GradientLearner(Learner):
         """Take the weights that are to be fine-tuned."""
         load_weights(self.network, start.tensors)
 
-    def batch(self, scenario: Scenario, *branch: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The channels and observations of one branch of the training stream."""
+    def batch(self, scenario: Scenario, *branch: int) -> tuple[Any, Any]:
+        """The channels and observations of one branch of the training stream, as tensors."""
         sampler = ChannelSampler(scenario, generator(self.recipe.seed, "training", *branch), self.pool)
         draws = sampler.draw(self.recipe.batch_size)
         return torch.from_numpy(draws.channels).to(self.device), torch.from_numpy(draws.observations).to(self.device)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, MutableSequence
 from contextlib import AbstractContextManager
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 
@@ -41,7 +42,7 @@ class NetworkLearner(GradientLearner):
 
     def objective(self, iteration: int) -> tuple[torch.Tensor, float]:
         channels, observations = self.batch(self.scenario, iteration)
-        reward = score(self.scenario, channels, self.network(observations)).reward.mean()
+        reward = cast(torch.Tensor, score(self.scenario, channels, self.network(observations)).reward).mean()
         return reward, reward.item()
 
     def episodes(self, count: int, *branch: int) -> Traces:
@@ -52,15 +53,14 @@ class NetworkLearner(GradientLearner):
     def _rollout(self, iteration: int) -> Iterator[torch.Tensor]:
         """Play a batch of episodes. Yield each horizon's mean rewards [slots], with gradients that reach its start."""
         scenario, count, rewards = self.scenario, self.recipe.batch_size, []
-        storage = initial_storage(scenario, (count,), like=torch.empty(0, device=self.device))
+        as_tensor: Any = partial(torch.tensor, device=self.device)
+        storage = initial_storage(scenario, (count,), like=as_tensor(0.0))
         for played, slot in enumerate(self.episodes(count, iteration), 1):
-            channels, seen, arrivals = (
-                torch.tensor(array, device=self.device) for array in (slot.channels, slot.observations, slot.arrivals)
-            )
+            channels, seen, arrivals = map(as_tensor, (slot.channels, slot.observations, slot.arrivals))
             storage = storage.after_arrivals(arrivals)
             outcome = play_slot(scenario, storage, channels, self.network(observe(scenario, seen, storage)))
             storage = outcome.storage
-            rewards.append(outcome.reward.mean())
+            rewards.append(cast(torch.Tensor, outcome.reward).mean())
             if len(rewards) == self.recipe.horizon or played == scenario.slots:
                 yield torch.stack(rewards)
                 storage, rewards = Storage(*_detached(tuple(storage))), []

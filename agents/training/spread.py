@@ -100,7 +100,8 @@ def _demands(rng: np.random.Generator, base: Scenario) -> Fields:
             only_harvests = (role == "harvests") & (np.arange(users) != weights.argmax())
             harvests = harvests & (role != "decodes")
             rates, weights = rates * ~only_harvests, weights * ~only_harvests
-    thresholds_dbm = np.where(harvests, harvest_dbm.clip(-200, 100).round(6), None)  # type: ignore[call-overload]
+    thresholds_dbm = harvest_dbm.clip(-200, 100).round(6).astype(object)
+    thresholds_dbm[~harvests] = None
     each = {"rate_threshold": rates, "harvest_threshold_dbm": thresholds_dbm, "rate_weight": weights}
     return {name: values.tolist()[: 1 if len(set(values)) == 1 else None] for name, values in each.items()}
 

@@ -33,7 +33,7 @@ def _blaming(network_class: type) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         files = {inspect.unwrap(each).__code__.co_filename for _, each in inspect.getmembers(network_class, _is_own)}
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
         place = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
@@ -144,7 +144,10 @@ class UsersAgent(NetworkAgent):
         for key, value in network_options.items():
             if key not in trained_with or str(trained_with[key]) != str(value):
                 raise InputError(f"{name} was trained with the options {trained_with}, not with {key}={value}")
-        network = _build(network_class, trained_with, scenario, checkpoint.details["build_seed"], device)
+        built_for = scenario if checkpoint.scenario.sequential else scenario.one_step()
+        network = _build(network_class, trained_with, built_for, checkpoint.details["build_seed"], device)
+        size = input_size(built_for)  # A one-step network sees no batteries or queues.
+        network.register_forward_pre_hook(lambda module, inputs: inputs[0][:, :size])
         has_memory = hasattr(network, "reset")
         if has_memory:
             self.reset = network.reset

@@ -53,6 +53,7 @@ class Checkpoint:
             "recipe": self.recipe,
             "details": self.details,
             "finished": self.finished,
+            "trained_on_files": [] if self.trained_on is None else self.trained_on.files,
             "sha256": _digest(tensors),
         }
         return safetensors.numpy.save(tensors, {_KEY: json.dumps(record)})
@@ -69,7 +70,9 @@ class Checkpoint:
                 raise InputError(f"the checkpoint {path} is damaged: its tensors do not match its checksum")
             # In version 1, only the state beside the weights shows that a run did not end.
             finished = record.get("finished", not (path.name == WEIGHTS_FILE and path.with_name(RESUME_FILE).exists()))
-            seen = SeenDraws(stored.pop(_SEEN)) if _SEEN in stored else None
+            seen = SeenDraws(stored.pop(_SEEN), record.get("trained_on_files", ())) if _SEEN in stored else None
+            if seen is None and record["recipe"].get("channels"):
+                seen = SeenDraws(files=[record["recipe"]["channels"]])
             tensors = dict(_from_stored(name, tensor) for name, tensor in stored.items())
             scenario = Scenario.stored(record["scenario"])
             return cls(record["agent"], scenario, record["recipe"], record["details"], tensors, finished, seen)
@@ -90,7 +93,7 @@ class Checkpoint:
         differs = scenario.differences(self.scenario).keys() - unused_fields(scenario).keys()
         if differs and not self.recipe.get("spread"):
             notes.append(f"trained on another scenario ({self.scenario})")
-        if self.trained_on is None and self.recipe.get("channels"):
+        if self.trained_on is not None and self.trained_on.files:
             notes.append("trained on a channel file whose draws it did not record")
         return notes
 

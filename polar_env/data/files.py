@@ -118,7 +118,7 @@ class ChannelFile:
         """A hash of the draws, whichever way they were saved."""
         digest = hashlib.sha256()
         for chunk in self.chunks():
-            digest.update(chunk)
+            digest.update(chunk.data)
         return digest.hexdigest()
 
     def _check(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from polar_env.arrays import Array
+from polar_env.data.files import ChannelFile
 
 PROJECTIONS = 6
 SINGLE_PRECISION = 3e-6
@@ -43,8 +44,10 @@ class SeenDraws:
     5
     """
 
-    def __init__(self, sketches: Array) -> None:
-        self.sketches = np.unique(sketches, axis=0)
+    def __init__(self, sketches: Array | None = None, files: Iterable[str] = ()) -> None:
+        self.sketches = np.unique(np.empty((0, 1 + PROJECTIONS), np.float32) if sketches is None else sketches, axis=0)
+        self.files = sorted(set(files))
+        """The fingerprints of files that are known only as a whole, which is all that version 1 checkpoints kept."""
 
     @classmethod
     def of(cls, chunks: Iterable[Array]) -> Self:
@@ -55,7 +58,13 @@ class SeenDraws:
         return len(self.sketches)
 
     def __or__(self, other: "SeenDraws | None") -> "SeenDraws":
-        return self if other is None else SeenDraws(np.concatenate([self.sketches, other.sketches]))
+        if other is None:
+            return self
+        return SeenDraws(np.concatenate([self.sketches, other.sketches]), self.files + other.files)
+
+    def holds_whole(self, file: ChannelFile) -> bool:
+        """Whether this is one of `files`, whose draws `count` cannot recognise."""
+        return bool(self.files) and file.fingerprint() in self.files
 
     def count(self, channels: Array) -> int:
         """How many of the draws [..., K, N, 2, 2] are in the set."""
@@ -74,5 +83,6 @@ class SeenDraws:
         from scipy.spatial import KDTree
 
         shapes = KDTree(self.sketches[:, 1:])
-        distances, _ = shapes.query(shapes.data, k=2, p=np.inf, distance_upper_bound=HALF_PRECISION / ISOLATION)
-        return KDTree(self.sketches), shapes, min(HALF_PRECISION, ISOLATION * distances[:, 1].min(initial=np.inf))
+        distances, _ = shapes.query(shapes.data, k=4, p=np.inf, distance_upper_bound=HALF_PRECISION / ISOLATION)
+        spacing = distances[distances > SINGLE_PRECISION].min(initial=np.inf)  # A draw may be there at two gains.
+        return KDTree(self.sketches), shapes, min(HALF_PRECISION, ISOLATION * spacing)
