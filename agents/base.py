@@ -1,16 +1,16 @@
 """What the built-in agents share: their options, and `act` on one observation or a batch."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import Field
 
-from polar_env import Design, Scenario, action_from_design, channels_from_observation
-from polar_env.arrays import Array, rows_within
-from polar_env.model.encoding import action_size, checked, observation_size
+from polar_env import Design, Scenario, action_from_design, budgets, channels_from_observation
+from polar_env.arrays import Actions, Channels, Observations, rows_within
+from polar_env.model.checks import checked
+from polar_env.model.encoding import action_size, observation_size
 from polar_env.settings import Seed, Settings
-
-WORKING_BYTES = 2**23
 
 
 class Options(Settings):
@@ -20,24 +20,32 @@ class Options(Settings):
     """Seeds whatever the agent draws at random."""
     device: str = "cpu"
     """The torch device of a neural agent."""
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """The draws of a batch that a searching agent works on at once; by default one for each core."""
 
 
 class BatchedAgent(ABC):
-    """Checks observations, and cuts a batch into pieces of bounded memory."""
+    """Checks observations, and cuts a batch into pieces of bounded memory.
+
+    On a sequential scenario it acts on the channels alone, and ignores the batteries and queues that follow them.
+    """
 
     batched = True
     options_class: ClassVar[type[Options]] = Options
 
     def __init__(self, scenario: Scenario, options: Options) -> None:
         self.scenario = scenario
+        self._observation_size, self._action_size = observation_size(scenario), action_size(scenario)
 
-    def act(self, observation: Array) -> Array:
+    def act(self, observation: Observations) -> Actions:
         """The float32 action for one observation, or the actions for a batch."""
-        size = observation_size(self.scenario)
-        shape = (len(observation), size) if np.ndim(observation) == 2 else (size,)
-        batch = checked("the observation", observation, shape).reshape(-1, size)
-        actions = np.empty((len(batch), action_size(self.scenario)), np.float32)
-        piece = rows_within(WORKING_BYTES, self.bytes_per_draw(), 1024)
+        size = given = self._observation_size
+        if self.scenario.sequential and np.shape(observation)[-1:] != (size,):
+            given += 2 * self.scenario.num_users
+        shape = (len(observation), given) if np.ndim(observation) == 2 else (given,)
+        batch = checked("the observation", observation, shape).reshape(-1, given)[:, :size]
+        actions = np.empty((len(batch), self._action_size), np.float32)
+        piece = rows_within(budgets.WORKING, self.bytes_per_draw(), 1024)
         for start in range(0, len(batch), piece):
             actions[start : start + piece] = self.act_on_batch(batch[start : start + piece])
         return actions if len(shape) == 2 else actions[0]
@@ -47,17 +55,17 @@ class BatchedAgent(ABC):
         return 64 * self.scenario.num_users * max(self.scenario.num_antennas, self.scenario.num_users)
 
     @abstractmethod
-    def act_on_batch(self, observations: Array) -> Array:
+    def act_on_batch(self, observations: Observations) -> Actions:
         """Actions [n, size] for checked observations [n, size]."""
 
 
 class Solver(BatchedAgent):
     """An agent that works on the channels themselves, in double precision."""
 
-    def act_on_batch(self, observations: Array) -> Array:
+    def act_on_batch(self, observations: Observations) -> Actions:
         channels = channels_from_observation(self.scenario, observations.astype(np.float64))
         return action_from_design(self.solve(channels), self.scenario)
 
     @abstractmethod
-    def solve(self, channels: Array) -> Design:
-        """Designs for complex128 channels [n, K, N, 2, 2]."""
+    def solve(self, channels: Channels) -> Design:
+        """Designs for complex128 channels [n, K, N, 2, 2], which are estimates under an estimation error."""

@@ -41,7 +41,7 @@ AGENTS = {
     "unrolled-gnn": Entry(
         "agents.unrolled.agent:UnrolledGnn",
         "agents.unrolled.learner:UnrolledLearner",
-        "agents.training.recipes:UnrolledRecipe",
+        "agents.unrolled.recipe:UnrolledRecipe",
     ),
     "ppo": Entry("agents.rl.agent:PpoAgent", "agents.rl.on_policy:PpoLearner", "agents.training.recipes:PpoRecipe"),
     "sac": Entry(

@@ -1,67 +1,52 @@
-"""What one more watt is worth to each user: the gradient of the reward at the best split."""
+"""What rate and harvest are worth to each user: all that the search knows of thresholds, batteries and queues."""
 
 from typing import NamedTuple
 
+import numpy as np
+
+from agents.optimiser.problem import LEVELS
 from polar_env import Scenario
-from polar_env.arrays import TINY, Array, at_least, at_most, clip, constant, total
-from polar_env.closed_forms.split import best_split, needed_input_w, rate_slopes
-from polar_env.model.components import components_of
-from polar_env.model.score import penalized, rates_and_harvest, shortfalls
+from polar_env.arrays import Real
 
 
-class Reception(NamedTuple):
-    """What the users receive, and what it gives them at their best splits. Fields are [..., K]."""
+class Prices(NamedTuple):
+    """A user's value is worth·R - Σ_i rate price_i·relu(rate level_i - R) - Σ_i harvest price_i·relu(level_i - P/P_th).
 
-    signal_w: Array
-    background_w: Array
-    splits: Array
-    rates: Array
-    rate_gaps: Array
-    harvest_gaps: Array
-    reward: Array
-    """Summed over the users, [...]."""
+    `rate_worth` takes the place of the weight w_k in the scenario's objective. Prices and levels are 0 or more. The
+    first axis is the draws, or 1 for prices that all draws share.
+
+    Examples:
+        >>> Prices.of(Scenario.load("indoor")).harvest_prices[0, 0]
+        array([ 0., 50.])
+    """
+
+    rate_worth: Real
+    """[n, K]."""
+    rate_levels: Real
+    """[n, K, 2], in bit/s/Hz."""
+    rate_prices: Real
+    harvest_levels: Real
+    """[n, K, 2], in units of the user's harvesting threshold."""
+    harvest_prices: Real
 
     @classmethod
-    def of(cls, scenario: Scenario, signal_w: Array, background_w: Array) -> "Reception":
-        splits = best_split(scenario, signal_w, background_w)
-        rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
-        gaps = shortfalls(scenario, rates, harvested_w)
-        return cls(signal_w, background_w, splits, rates, *gaps, total(penalized(scenario, rates, *gaps)))
+    def of(cls, scenario: Scenario) -> "Prices":
+        """The prices that make up the scenario's own one-step reward."""
+        rate_levels, rate_prices, harvest_levels, harvest_prices = np.zeros((4, 1, scenario.num_users, LEVELS))
+        rate_levels[..., 0], rate_prices[..., 0] = scenario.rate_thresholds, scenario.rate_penalty
+        harvest_levels[..., 1], harvest_prices[..., 1] = scenario.harvest_thresholds_w > 0, scenario.harvest_penalty
+        return cls(scenario.rate_weights[None], rate_levels, rate_prices, harvest_levels, harvest_prices)
 
+    def kinks(self) -> tuple[Real, Real]:
+        """Levels and prices [n, 4, K] in the search's order, with 0 for both where a kink has no effect.
 
-class Worths(NamedTuple):
-    signal: Array
-    interference: Array
-    """Negative where it harms decoding more than it helps harvesting."""
-    urgent_signal: Array
-    """The signal's worth if the rate were below its threshold."""
-
-
-def input_price(scenario: Scenario) -> float:
-    """The harvesting penalty for each watt of input that is missing, on average up to the threshold."""
-    return scenario.harvest_penalty / needed_input_w(scenario)
-
-
-def worths(scenario: Scenario, reception: Reception, sharpness: float = 1.0) -> Worths:
-    """The worths, with the constraints' multipliers that each split implies.
-
-    A multiplier rises to its penalty over a band of shortfall, which keeps an iteration continuous. At a
-    `sharpness` of 1 the bands are 4% of the harvesting threshold and 1/7 bit/s/Hz; they narrow in proportion.
-    """
-    signal_w, background_w, splits, _, rate_gaps, harvest_gaps, _ = reception
-    by_signal, by_background, by_split = rate_slopes(scenario, signal_w, background_w, splits)
-    received_w, harvested, heaviest = signal_w + background_w, 1.0 - splits, 1.0 + scenario.rate_penalty
-    by_input, price, harvester = by_split / received_w + TINY, input_price(scenario), components_of(scenario).harvester
-    if not harvester.is_linear:  # The curve's own slope, by a short difference.
-        input_w, step_w = constant(harvested * received_w), 1e-6 * constant(received_w)
-        slope = (harvester.output_w(input_w + step_w) - harvester.output_w(input_w)) / step_w
-        price = slope * (scenario.harvest_penalty / scenario.harvest_threshold_w)
-    least = price * at_most(constant(harvest_gaps) * (25 * sharpness), 1.0)
-    rate_weight = 1.0 + constant(rate_gaps) * (7 * sharpness * scenario.rate_penalty)
-    rate_weight = at_most(at_least(rate_weight, least / by_input * (splits > 0)), heaviest)
-    stored = clip(rate_weight * by_input, least, price) * harvested
-    return Worths(
-        rate_weight * by_signal + stored + TINY,
-        rate_weight * by_background + stored,
-        heaviest * by_signal + at_most(heaviest * by_input, price) * harvested,
-    )
+        Of the rate's kinks the lower comes first, and of the harvest's the higher comes last.
+        """
+        levels = np.stack([self.rate_levels, self.harvest_levels], 1, dtype=np.float64).swapaxes(2, 3)
+        prices = np.stack([self.rate_prices, self.harvest_prices], 1, dtype=np.float64).swapaxes(2, 3)
+        counts = (levels > 0) & (prices > 0)
+        order = np.where(counts, levels, np.array([np.inf, 0.0])[:, None, None])
+        swapped = (order[:, :, 0] > order[:, :, 1])[:, :, None]
+        both = np.array([levels, prices]) * counts
+        levels, prices = np.where(swapped, both[:, :, :, ::-1], both).reshape(2, len(levels), 2 * LEVELS, -1)
+        return np.ascontiguousarray(levels), np.ascontiguousarray(prices)

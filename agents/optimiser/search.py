@@ -1,149 +1,211 @@
-"""Running the iteration from several starts, dropping the poor ones, and keeping the best point seen."""
+"""The search, as Python calls it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+import math
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.optimiser.iteration import Point, Problem, State, realise
-from agents.optimiser.starts import first_state, variations
-from polar_env import Scenario
-from polar_env.arrays import Array, clip, namespace, stacked, total
-from polar_env.model.score import penalized, quantized
+from agents.optimiser.callback import Callback
+from agents.optimiser.constants import constant_rule
+from agents.optimiser.guide import CHOICES, FEATURES
+from agents.optimiser.lanes.notation import LANES, Arena
+from agents.optimiser.posing import Posing
+from agents.optimiser.prices import Prices
+from agents.optimiser.problem import Effort
+from agents.optimiser.refining import Answer
+from agents.optimiser.rounds import RESULTS, Batch, Trace, search_batch
+from agents.optimiser.starting import Dice, Rule
+from agents.optimiser.work import new_work
+from polar_env import Design, Scenario, budgets
+from polar_env.arrays import Channels, PerUser, Real, rows_within
+from polar_env.compiling import kernel
+from polar_env.data.sampler import generator
+from polar_env.model.scenario import ScenarioLike, as_scenario
 
-Memory = tuple[Array, ...]
-FEASIBILITY_BONUS = 0.02
-"""A design that pays no penalty is preferred to one that does by this share of the smaller penalty."""
-SETTLING_LAYERS = 12
-SNAPPING_TURN = 0.3
-"""The largest turn, in radians, while phases snap to a grid. Larger ones undo the snapping."""
-_HISTORY = 32
-"""The most layers held in memory before their best is picked."""
-
-
-class Rule(Protocol):
-    """What steers the iteration."""
-
-    def begin(self, problem: Problem, state: State) -> tuple[State, Memory]:
-        """The state of the first layer, and a memory of arrays with one row a start."""
-
-    def steer(self, problem: Problem, state: State, point: Point, memory: Memory, layer: int) -> tuple[State, Memory]:
-        """The next state and memory."""
-
-
-class Stage(NamedTuple):
-    """The best `starts` of the stage before run for `layers` more."""
-
-    starts: int
-    layers: int
-
-
-class Best(NamedTuple):
-    """The best point of each draw or start."""
-
-    merit: Array
-    penalty_free: Array
-    rates: Array
-    differences: Array
-    weights: Array
-    powers: Array
-
-    def take(self, rows: Array) -> "Best":
-        return Best(*(field[rows] for field in self))
-
-    def or_better(self, other: "Best | None") -> "Best":
-        if other is None:
-            return self
-        xp, better = namespace(self.merit), other.merit > self.merit
-        pairs = zip(other, self, strict=True)
-        return Best(*(xp.where(better[:, None] if new.ndim > 1 else better, new, old) for new, old in pairs))
+compiled_search = kernel(search_batch, ("agents.optimiser.lanes.machine", "agents.optimiser.lanes.elementary"))
+TUNE = dict(
+    pa=4,
+    pu=4,
+    decay=0.6,
+    hor=3,
+    mins=3,
+    steep=0.15,
+    head=4,
+    rcap=3,
+    rw=1,
+    w0=0.0,
+    ymax=0.6,
+    margin=0.05,
+    zs=0.5,
+    hope=3,
+    sm=0.15,
+    shrink=0.6,
+    minsm=0.01,
+)
+CACHE_LINE = 64
+KICKED_USERS = 2.5
+"""The users whose phases a start from the best ones turns, on average."""
+SLICE_WORK = 2e7
+"""The most work, in the units of `step_work`, between two chances for Ctrl-C."""
 
 
-def crowding(scenario: Scenario) -> float:
-    return min(scenario.num_users / scenario.num_antennas, 1.0)
+def step_work(scenario: Scenario) -> float:
+    """About the complex multiplications of one step."""
+    users, antennas = scenario.num_users, scenario.num_antennas
+    return users * users * (antennas + 2 * users) + 10 * users * antennas + 150 * users + 600
 
 
-class _Run:
-    """The starts that are still running: the rows of each draw lie together."""
-
-    def __init__(self, problem: Problem, rule: Rule, starts: int, seed: int) -> None:
-        self.rule, self.starts, self.layer = rule, starts, 0
-        self.xp, self.draws = namespace(problem.ports.vv), len(problem.ports.vv)
-        self.problem = problem.take(np.arange(self.draws).repeat(starts)) if starts > 1 else problem
-        stride = 1 if problem.scenario.polarization == "adaptive" else 2  # Skip starts that differ in phases alone.
-        variation = variations(problem.scenario.num_users, starts * stride, seed)[:, ::stride]
-        variation = np.tile(variation, (1, self.draws, 1))
-        self.state, self.memory = rule.begin(self.problem, first_state(self.problem, variation))
-
-    def advance(self, layers: int, last: bool = False) -> Best:
-        """Run some layers, and return each start's best point among them."""
-        seen, best = [], None
-        for left in reversed(range(layers)):
-            state, point = self.state, realise(self.problem, self.state)
-            got = point.reception
-            design = state.differences, state.weights, point.powers
-            seen.append((got.reward, got.rate_gaps, got.harvest_gaps, got.rates, *design))
-            if left or not last:
-                self.state, self.memory = self.rule.steer(self.problem, state, point, self.memory, self.layer)
-                self.layer += 1
-            if left and len(seen) == _HISTORY:
-                seen, best = [], self._best_of(seen).or_better(best)
-        return self._best_of(seen).or_better(best)
-
-    def _best_of(self, seen: list[tuple[Array, ...]]) -> Best:
-        scenario, xp = self.problem.scenario, self.xp
-        reward, rate_gaps, harvest_gaps, *rest = (stacked(*field) for field in zip(*seen, strict=True))
-        smaller = min((price for price in (scenario.rate_penalty, scenario.harvest_penalty) if price), default=0.0)
-        penalty_free = total(penalized(scenario, 0.0, rate_gaps, harvest_gaps)) >= -1e-6 * smaller
-        merit = xp.where(xp.isfinite(reward), reward + FEASIBILITY_BONUS * smaller * penalty_free, -np.inf)
-        return Best(merit, penalty_free, *rest).take((merit.argmax(0), np.arange(merit.shape[1])))
-
-    def leaders(self, of_starts: Best, count: int) -> Array:
-        """The rows of each draw's best starts."""
-        ranks = self.xp.argsort(-of_starts.merit.reshape(self.draws, -1), axis=1, stable=True)[:, :count]
-        return (ranks + self.starts * self.xp.arange(self.draws, device=ranks.device)[:, None]).reshape(-1)
-
-    def keep(self, of_starts: Best, count: int) -> None:
-        rows, self.starts = self.leaders(of_starts, count), count
-        self.problem, self.state = self.problem.take(rows), State(*(field[rows] for field in self.state))
-        self.memory = tuple(field[rows] for field in self.memory)
-
-    def winners(self, of_starts: Best) -> Best:
-        return of_starts.take(self.leaders(of_starts, 1)) if self.starts > 1 else of_starts
+def quick_effort(scenario: Scenario) -> Effort:
+    """One round of four starts."""
+    return Effort(1, 1, 1, 1.0, 5e-4, max(2.4e6 / step_work(scenario), 25), 10, 6, np.array(list(TUNE.values()), float))
 
 
-def search(problem: Problem, rule: Rule, stages: Sequence[Stage], seed: int) -> Best:
-    """The best point for each draw."""
-    scenario, best = problem.scenario, None
-    coarse = scenario.phase_bits is not None and scenario.polarization == "adaptive"
-    run = _Run(problem.under(scenario.replace(phase_bits=None)) if coarse else problem, rule, stages[0].starts, seed)
-    for stage, following in zip(stages, [*stages[1:], None], strict=True):
-        of_starts = run.advance(stage.layers, last=following is None and not coarse)
-        best = run.winners(of_starts).or_better(best)
-        # Rounding reorders the starts, so more of them are kept for it.
-        if following and (kept := following.starts * (3 if coarse else 1)) < run.starts:
-            run.keep(of_starts, kept)
-    assert best is not None
-    return _onto_grid(run, scenario, stages[-1].layers) if coarse else best
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _onto_grid(run: _Run, scenario: Scenario, layers: int) -> Best:
-    """Snap the phases nearest to the shifters' grid first, so that the others can make up for them."""
-    half_step, run.layer = np.pi / 2 ** (scenario.phase_bits or 0), min(run.layer, SETTLING_LAYERS)
-    for reach in np.linspace(0, half_step, layers + 1)[1:]:
-        before = run.state.differences
-        run.advance(1)
-        loose = before + clip(run.state.differences - before, -SNAPPING_TURN, SNAPPING_TURN)
-        snapped = quantized(scenario, loose)
-        run.state = run.state._replace(differences=run.xp.where(abs(snapped - loose) <= reach, snapped, loose))
-    # From here the phases count only as rounded, and the loose ones underneath try their neighbours.
-    run.problem = run.problem.under(scenario)
-    of_starts = run.advance(layers // 2 + 1)
-    best = run.winners(of_starts)
-    run.state = run.state._replace(
-        differences=of_starts.differences, weights=of_starts.weights, powers=of_starts.powers
+@lru_cache(maxsize=8)
+def roll_dice(users: int, rounds: int, starts: int, seed: int) -> Dice:
+    """Each kind has its own branch of the seed, so more rounds begin with the same ones."""
+    thresholds = generator(seed, "agent", 0).logistic(size=(rounds, CHOICES, users, LANES))
+    thresholds[0, :, :, 0] = 0
+    whims = np.empty((rounds, 3, 1, LANES))
+    places = np.linspace(-1, 1, LANES)
+    whims[:, 0], whims[:, 1], whims[:, 2] = (
+        generator(seed, "agent", 1).normal(size=(rounds, 1, LANES)),
+        places,
+        abs(places),
     )
-    for _ in range(SETTLING_LAYERS):  # With the best phases held, the powers and beams settle.
-        best = run.winners(run.advance(1)).or_better(best)
-        run.state = run.state._replace(differences=of_starts.differences)
-    return best._replace(differences=quantized(scenario, best.differences))
+    offsets, kicks, chances = (
+        generator(seed, "agent", 2).random((rounds, starts, 3, users, LANES)).transpose(2, 0, 1, 3, 4)
+    )
+    offsets[0, 0, :, 0] = 0
+    kicks = (0.25 + 0.5 * kicks) * (chances < min(KICKED_USERS / users, 0.4))
+    return Dice(thresholds, whims, 2 * math.pi * np.stack([offsets, kicks], 2))
+
+
+def new_trace(users: int, draws: int = 1, rounds: int = 1) -> Trace:
+    shapes = (2, FEATURES, users), (2, users, users), (CHOICES, users), (RESULTS, 1)
+    return Trace(*(np.zeros((draws, rounds, *shape, LANES)) for shape in shapes))
+
+
+class _Desk(NamedTuple):
+    """What one thread works with."""
+
+    memory: Real
+    leaders: Real
+    trace: Trace
+    callback: Callback | None
+
+
+class Search:
+    """Finds the best design for each draw, under the scenario's own reward or under other prices.
+
+    Args:
+        scenario: a scenario or a preset's name.
+        rule: what steers it; by default, the tuned constants.
+        effort: how long it goes on; by default, one round of four starts.
+        seed: which starts. Every draw has the same ones.
+        threads: how many draws are searched at once; by default, one a core. The designs are the same on any number.
+
+    Examples:
+        >>> from polar_env import sample_channels, score_design
+        >>> channels = sample_channels("indoor", 2, seed=0)
+        >>> score_design("indoor", channels, Search("indoor").solve(channels)).feasible
+        array([ True,  True])
+    """
+
+    def __init__(
+        self,
+        scenario: ScenarioLike,
+        rule: Rule | None = None,
+        effort: Effort | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.scenario = scenario = as_scenario(scenario)
+        self.posing, users = Posing(scenario), scenario.num_users
+        self.rule = rule or constant_rule(users / scenario.num_antennas, 8)
+        effort = effort or quick_effort(scenario)
+        self.effort = effort if self.posing.setting.turns else effort._replace(starts=1)
+        self.dice = roll_dice(users, self.effort.most_rounds, self.effort.starts, seed)
+        counter = Arena(lanes=0)
+        new_work(counter, users, scenario.num_antennas, self.rule.steering.write.shape[1], len(self.rule.guide.read))
+        self._numbers = counter.used
+        # A user's own objective runs in Python, one call at a time.
+        wanted = 1 if self.posing.is_own_objective else threads or usable_cores()
+        self.threads = rows_within(budgets.SEARCH, 8 * LANES * self._numbers, wanted)
+        self._slice = max(1, int(SLICE_WORK / (step_work(scenario) * min(effort.most_steps, 100 * effort.most_rounds))))
+        self._desks = threading.local()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_desks"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _desks=threading.local())
+
+    def solve(
+        self,
+        channels: Channels,
+        prices: Prices | None = None,
+        error: PerUser | None = None,
+        *,
+        trace: Trace | None = None,
+        compiled: bool = True,
+    ) -> Design:
+        """The designs for channels [n, K, N, 2, 2].
+
+        Args:
+            prices: what each user's rate and harvest are worth; by default, the scenario's own reward.
+            error: the variance [n, K] of each entry of the channel about `channels`. The mean reward is then maximised.
+            trace: filled with what the guide saw, for training it.
+            compiled: False runs the same source on NumPy, thousands of times more slowly.
+        """
+        draws, users, antennas = channels.shape[:3]
+        batch = self.posing.batch(channels, prices, error)
+        nodes = draws, users + antennas
+        answers = Answer(
+            np.zeros((draws, users, antennas), complex), np.zeros(nodes), np.zeros(nodes), np.ones((draws, users))
+        )
+        size = min(self._slice, -(-draws // (4 * self.threads))) if self.threads > 1 else self._slice
+
+        def run(first: int) -> None:
+            self._run(batch, error is not None, answers, first, min(first + size, draws), trace, compiled)
+
+        if self.threads == 1 or draws <= 1:
+            for first in range(0, draws, max(size, 1)):
+                run(first)
+        else:
+            pool = ThreadPoolExecutor(self.threads)
+            try:
+                list(pool.map(run, range(0, draws, size)))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return self.posing.design(answers)
+
+    def _desk(self) -> _Desk:
+        if not hasattr(self._desks, "desk"):
+            block = np.zeros(LANES * self._numbers + CACHE_LINE)
+            memory = block[-block.ctypes.data % CACHE_LINE // 8 + LANES :][: LANES * self._numbers].reshape(-1, LANES)
+            callback = Callback(self.scenario, self.posing.harvest_units_w) if self.posing.is_own_objective else None
+            self._desks.desk = _Desk(memory, np.zeros(LANES), new_trace(self.scenario.num_users), callback)
+        return self._desks.desk
+
+    def _run(
+        self, batch: Batch, uncertain: bool, answers: Answer, first: int, stop: int, trace: Trace | None, compiled: bool
+    ) -> None:
+        memory, leaders, own_trace, callback = self._desk()
+        setting = self.posing.setting._replace(uncertain=True) if uncertain else self.posing.setting
+        if callback:
+            setting, batch = setting._replace(callback=callback.address), batch._replace(exchange=callback.exchange)
+            callback.error = None
+        memory[0] = 0
+        search = compiled_search if compiled else np.errstate(all="ignore")(search_batch)
+        problem = setting, self.posing.nodes, batch, self.rule, self.effort, self.dice
+        search(*problem, memory, leaders, trace or own_trace, answers, first, stop)
+        if callback and callback.error:
+            raise callback.error

@@ -72,16 +72,6 @@ class NetworkRecipe(Recipe):
             raise InputError(f"horizon must be from 1 to the scenario's {scenario.slots} slots, got {self.horizon}")
 
 
-class UnrolledRecipe(Recipe):
-    """`unrolled-gnn`: the defaults suit fine-tuning."""
-
-    iterations: Count = 500
-    decay: bool = True
-    validate_every: Count = 100
-    spread: bool = False
-    """unrolled-gnn: train over the spread of scenarios that the shipped weights serve."""
-
-
 class RlRecipe(Recipe):
     """What `ppo`, `sac` and `td3` share."""
 

@@ -1,0 +1,121 @@
+"""The beams Xᴴ(D + Γ)⁻¹T: what they deliver, the gradient back through them, and the choice of D.
+
+T reaches every design, whatever D is. D decides only how well-conditioned the search is, and how the beams follow
+the phases. With D_k the price of power over the harm that interference does to user k, a diagonal T is nearly optimal,
+and the nulls move with the channel.
+"""
+
+from agents.optimiser.lanes.notation import (
+    Index,
+    Lanes,
+    across,
+    at_least,
+    clip,
+    complex_of,
+    conj,
+    down,
+    same,
+    sqrt,
+    squared,
+    summed,
+    where,
+)
+from agents.optimiser.lanes.products import loaded_inverse, outer, product
+from agents.optimiser.problem import TINY, Setting
+from agents.optimiser.workspace import Beams, Channel, Point, Users
+
+LEAST_LOADING, MOST_LOADING = 1e-6, 1e4
+"""Of D_k over Γ_kk. The first keeps D + Γ invertible, and the second keeps T - DZ from cancelling."""
+
+
+def bounded_loading(channel: Channel, k: Index, loading: Lanes) -> Lanes:
+    own = channel.gram[k, k].real + 1e-30
+    return clip(loading, LEAST_LOADING * own, MOST_LOADING * own)
+
+
+def invert(setting: Setting, channel: Channel, beams: Beams) -> None:
+    loaded_inverse(beams.inverse, channel.gram, beams.loading, beams.spare_column, setting.users)
+
+
+def deliver(setting: Setting, point: Point, beams: Beams, users: Users, power: Lanes) -> None:
+    """Each user's signal and background, once the beams are scaled to this transmit power."""
+    count, targets = setting.users, beams.first_spare
+    for k in down(count):
+        for j in across(count):
+            targets[k, j] = complex_of(point.targets_real[k, j], point.targets_imag[k, j])
+    product(beams.mixing, beams.inverse, targets, count, count, count)
+    whole = TINY
+    for j in across(count):
+        energy = 0.0
+        for k in down(count):
+            amplitude = targets[k, j] - beams.loading[k] * beams.mixing[k, j]
+            beams.amplitudes[k, j] = amplitude
+            energy += summed((conj(beams.mixing[k, j]) * amplitude).real, k)
+        beams.energies[j] = abs(energy)
+        whole += summed(abs(energy), j)
+    scale = power / whole
+    beams.scale[0] = scale
+    for k in down(count):
+        interference = 0.0  # Summed over j ≠ k, because the whole less the signal cancels at high SINR.
+        for j in across(count):
+            interference += summed(where(same(k, j, scale), 0.0, squared(beams.amplitudes[k, j])), j)
+        users.signal[k], users.interference[k] = scale * squared(beams.amplitudes[k, k]), scale * interference
+        users.background[k] = scale * interference + setting.noise + power * users.leak[k]
+
+
+def pull_on_beams(
+    setting: Setting, channel: Channel, beams: Beams, users: Users, gradient: Point, energy_price: Lanes
+) -> None:
+    """The gradient in T, and the pull on Γ. `energy_price` is what a unit of the beams' unscaled energy costs."""
+    count, loaded, through = setting.users, beams.first_spare, beams.second_spare
+    scale = beams.scale[0]
+    for k in down(count):
+        for j in across(count):
+            worth = where(same(k, j, scale), users.signal_worth[k], users.background_worth[k])
+            residual = (scale * worth) * beams.amplitudes[k, j] - energy_price * beams.mixing[k, j]
+            gradient.targets_real[k, j], gradient.targets_imag[k, j] = residual.real, residual.imag
+            loaded[k, j] = beams.loading[k] * residual
+    product(through, beams.inverse, loaded, count, count, count)
+    for k in down(count):
+        for j in across(count):
+            gradient.targets_real[k, j] = 2.0 * (gradient.targets_real[k, j] - through[k, j].real)
+            gradient.targets_imag[k, j] = 2.0 * (gradient.targets_imag[k, j] - through[k, j].imag)
+            through[k, j] = through[k, j] + (0.5 * energy_price) * beams.mixing[k, j]
+    if setting.turns:
+        outer(loaded, through, beams.mixing, count, count, False)
+        for k in down(count):
+            for j in across(count):
+                channel.pull[k, j] = loaded[k, j] + conj(loaded[j, k])
+
+
+def column_energy(setting: Setting, beams: Beams, j: Index) -> Lanes:
+    """(AΓA)_jj: the energy of the beam whose column of T is a unit vector. `j` runs across."""
+    own, loaded = beams.inverse[j, j].real, 0.0
+    for k in down(setting.users):
+        loaded += summed(beams.loading[k] * squared(beams.inverse[k, j]), k)
+    return at_least(own - loaded, 1e-12 * own)
+
+
+def rebase(
+    setting: Setting, channel: Channel, beams: Beams, users: Users, point: Point, steps: Point, power_price: Lanes
+) -> None:
+    """Choose D for the present worths, and the T that gives the same beams. `steps` get T's inverse curvature."""
+    count, scale = setting.users, beams.scale[0]
+    norm = sqrt(scale)
+    for k in down(count):
+        loading = bounded_loading(channel, k, power_price / (users.harm[k] + TINY))
+        beams.loading[k] = loading
+        for j in across(count):
+            target = norm * (beams.amplitudes[k, j] + loading * beams.mixing[k, j])
+            point.targets_real[k, j], point.targets_imag[k, j] = target.real, target.imag
+    invert(setting, channel, beams)
+    for j in across(count):
+        beams.energies[j] = column_energy(setting, beams, j)
+    for k in down(count):
+        passed = at_least(1.0 - beams.loading[k] * beams.inverse[k, k].real, 1e-9)
+        own = power_price * beams.energies[k] + 2.0 * passed * passed * users.signal[k] * users.signal_bend[k]
+        for j in across(count):
+            bend = 2.0 * scale * squared(beams.amplitudes[k, j]) * users.background_bend[k]
+            cross = passed * (power_price / beams.loading[k] + passed * bend)
+            step = 0.5 / (where(same(k, j, scale), own, cross) + TINY)
+            steps.targets_real[k, j], steps.targets_imag[k, j] = step, step

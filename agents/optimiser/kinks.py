@@ -1,0 +1,72 @@
+"""The penalties: each is price·relu(level - x), for x a user's rate or harvest.
+
+For climbing, a kink is smoothed to a softplus. Moving that sideways until its slope at the level is the constraint's
+multiplier (the method of multipliers) makes the smooth optimum the true one, without making it sharp.
+"""
+
+from agents.optimiser.lanes.notation import Index, Lanes, at_least, clip, down, exp, log, summed, where
+from agents.optimiser.problem import LEVELS, TOP, Draw, Setting
+from agents.optimiser.workspace import Users
+
+MOST_LOGIT = 8.0
+
+
+def exact_penalty(draw: Draw, users: Users, side: int, k: Index, amount: Lanes) -> Lanes:
+    """What a user pays for its rate or its harvest."""
+    paid = 0.0 * amount
+    for kink in range(side * LEVELS, (side + 1) * LEVELS):
+        paid = paid + draw.prices[kink, k] * at_least(draw.levels[kink, k] - amount, 0.0)
+    return paid * users.heed[side, k]
+
+
+def _excess(draw: Draw, users: Users, kink: int, k: Index, amount: Lanes) -> Lanes:
+    """The softplus's argument."""
+    return users.logits[kink, k] + (draw.levels[kink, k] - amount) / users.widths[kink, k]
+
+
+def _softplus(draw: Draw, users: Users, kink: int, k: Index, amount: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """One smoothed kink at a price of 1, how fast it falls, and how fast that slope falls."""
+    excess, width = _excess(draw, users, kink, k, amount), users.widths[kink, k]
+    small = exp(-abs(excess))
+    nearer = 1.0 / (1.0 + small)
+    paid, slope = width * (at_least(excess, 0.0) - log(nearer)), where(excess > 0.0, nearer, small * nearer)
+    bend = small * nearer * nearer / width
+    if kink == TOP:
+        straight = users.headroom[k] <= 1.0
+        return (
+            where(straight, draw.levels[kink, k] - amount, paid),
+            where(straight, 1.0, slope),
+            where(straight, 0.0, bend),
+        )
+    return paid, slope, bend
+
+
+def smooth_penalty(draw: Draw, users: Users, side: int, k: Index, amount: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """What a user pays for its rate or its harvest, how fast that falls, and how fast that slope falls."""
+    paid = slope = bend = 0.0 * amount
+    for kink in range(side * LEVELS, (side + 1) * LEVELS):
+        if draw.kinks[kink]:
+            price = draw.prices[kink, k] * users.heed[side, k]
+            own_paid, own_slope, own_bend = _softplus(draw, users, kink, k, amount)
+            paid, slope, bend = paid + price * own_paid, slope + price * own_slope, bend + price * own_bend
+    return paid, slope, bend
+
+
+def update_multipliers(setting: Setting, draw: Draw, users: Users, margin: float) -> Lanes:
+    """Take each smoothed kink's slope as its multiplier. Return what the smoothing takes off the Lagrangian.
+
+    The Lagrangian prices each distance from a level at its multiplier, and so foretells the reward at convergence.
+    """
+    taken = 0.0 * users.rates[0]
+    for k in down(setting.users):
+        if setting.least_weight:
+            share = users.rate_worth[k] * draw.rate_worth[k] / setting.least_weight
+            users.least_logits[k] = log(share + 1e-4)
+        for kink in range(2 * LEVELS):
+            if draw.kinks[kink] and not setting.uncertain:
+                amount = users.rates[k] if kink < LEVELS else users.harvests[k]
+                paid, slope, _ = _softplus(draw, users, kink, k, amount)
+                price = draw.prices[kink, k] * users.heed[kink // LEVELS, k]
+                taken = taken + summed(price * (paid - slope * (draw.levels[kink, k] - amount)), k)
+                users.logits[kink, k] = clip(_excess(draw, users, kink, k, amount), -MOST_LOGIT, MOST_LOGIT) + margin
+    return taken

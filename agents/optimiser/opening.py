@@ -1,0 +1,141 @@
+"""The opening of a start: cheap steps of the phases alone, whose sizes a small network or a few constants set."""
+
+from typing import Any, NamedTuple
+
+from agents.optimiser.beaming import bounded_loading, invert
+from agents.optimiser.lanes.notation import (
+    Lanes,
+    Table,
+    across,
+    at_least,
+    at_most,
+    down,
+    exp,
+    log,
+    shared,
+    sqrt,
+    squared,
+    summed,
+)
+from agents.optimiser.lanes.products import outer, product
+from agents.optimiser.polarizing import polarize, pull_on_phases
+from agents.optimiser.powering import rebalance, share_power
+from agents.optimiser.problem import HARVEST, RATE, TINY, Draw, Nodes, Setting
+from agents.optimiser.workspace import STEP_FEATURES, STEP_OUTPUTS, Beams, Channel, Opening, Point, Users
+
+CURVATURE, ENERGY, STEADINESS, AGREEMENT, MOTION, IS_ANTENNA, IS_USER = range(7)
+LOG_RATE, MOMENTUM, DRIFT = range(3)
+BASE_MOMENTUM = 0.62
+MOST_TURN = 1.5
+
+
+class Steering(NamedTuple):
+    """The map, shared by all nodes, from a node's features to its step: relu(read·features), then write."""
+
+    read: Any
+    """[steps, width, STEP_FEATURES]."""
+    write: Any
+    """[STEP_OUTPUTS, width]."""
+    loading: Any
+    """[1]: the first D, as a multiple of `rzf`'s."""
+    rates: Any
+    """[steps, 4]: how far D, the shares and the two floors move toward their conditions."""
+
+
+def _tanh(x: Lanes) -> Lanes:
+    return 1.0 - 2.0 / (1.0 + exp(at_most(2.0 * x, 40.0)))
+
+
+def bound_and_invert(setting: Setting, channel: Channel, beams: Beams) -> None:
+    for k in down(setting.users):
+        beams.loading[k] = bounded_loading(channel, k, beams.loading[k])
+    invert(setting, channel, beams)
+
+
+def _pull(setting: Setting, channel: Channel, beams: Beams, users: Users, opening: Opening) -> None:
+    """The pull of Σ_k p_k·log g_k, for the gains g_k and the powers p_k = S_k / g_k of the dual uplink."""
+    for j in across(setting.users):
+        scale = opening.gains[j] * beams.inverse[j, j].real
+        weight = users.signal[j] / (scale * scale)
+        for k in down(setting.users):
+            beams.first_spare[k, j] = beams.inverse[k, j] * weight
+    outer(channel.pull, beams.first_spare, beams.inverse, setting.users, setting.users, True)
+
+
+def _turn(
+    setting: Setting,
+    nodes: Nodes,
+    point: Point,
+    channel: Channel,
+    opening: Opening,
+    read: Table,
+    write: Table,
+    width: int,
+) -> None:
+    """One step of every free phase. The antennas' slopes, and the users', are scaled to a mean square of 1."""
+    count, features = setting.antennas + setting.users, opening.features
+    of_antennas = of_users = drift = TINY
+    for node in across(count):
+        energy = squared(channel.slopes[node])
+        of_antennas += summed(energy * (1.0 - nodes.is_user[node]), node)
+        of_users += summed(energy * nodes.is_user[node], node)
+    per_antenna, per_user = sqrt(setting.antennas / of_antennas), sqrt(setting.users / of_users)
+    for node in across(count):
+        is_user = nodes.is_user[node]
+        slope = channel.slopes[node] * (per_user * is_user + per_antenna * (1.0 - is_user))
+        gradient, last, turn = slope.imag, opening.gradient[node], opening.turns[node]
+        energy = gradient * gradient + last * last + 1e-8
+        features[CURVATURE, node], features[ENERGY, node] = slope.real, log(energy)
+        features[STEADINESS, node] = gradient * last / energy
+        features[AGREEMENT, node] = gradient * turn / sqrt(energy * (turn * turn + 1e-8))
+        features[MOTION, node], features[IS_ANTENNA, node], features[IS_USER, node] = (
+            turn * turn,
+            1.0 - is_user,
+            is_user,
+        )
+        opening.gradient[node] = gradient
+        drift += summed(gradient * (1.0 - is_user), node)
+    product(opening.hidden, read, features, width, STEP_FEATURES, count)
+    for unit in down(width):
+        for node in across(count):
+            opening.hidden[unit, node] = at_least(opening.hidden[unit, node], 0.0)
+    product(opening.outputs, write, opening.hidden, STEP_OUTPUTS, width, count)
+    drift = drift * (3.0 / setting.antennas)  # All the antennas turning together is a slow mode.
+    for node in across(count):
+        turn = exp(at_most(opening.outputs[LOG_RATE, node], 3.0)) * opening.gradient[node]
+        turn = turn + (BASE_MOMENTUM + opening.outputs[MOMENTUM, node]) * opening.turns[node]
+        turn = turn + opening.outputs[DRIFT, node] * drift
+        turn = nodes.turns[node] * MOST_TURN * _tanh(turn * (1.0 / MOST_TURN))
+        opening.turns[node], point.phases[node] = turn, point.phases[node] + turn
+
+
+def open_phases(
+    setting: Setting,
+    nodes: Nodes,
+    draw: Draw,
+    point: Point,
+    channel: Channel,
+    beams: Beams,
+    users: Users,
+    opening: Opening,
+    steering: Steering,
+) -> None:
+    """From aligned phases, move the phases, D and the shares toward the conditions of an optimum."""
+    count = setting.users
+    for node in down(setting.antennas + count):
+        opening.gradient[node], opening.turns[node] = 0.0, 0.0
+    for k in down(count):
+        beams.loading[k] = count * shared(steering.loading)[0] * opening.looseness[k]
+        opening.held[RATE, k], opening.held[HARVEST, k] = 1.0, 1.0
+        opening.shares[k], opening.powers[k] = opening.favour[k], (0.1 if setting.scales_power else 1.0) / count
+    for step in range(len(steering.read)):
+        if setting.turns or step == 0:
+            polarize(setting, draw, point, channel)
+        bound_and_invert(setting, channel, beams)
+        power = share_power(setting, draw, beams, users, opening)
+        if setting.turns:
+            _pull(setting, channel, beams, users, opening)
+            pull_on_phases(setting, channel)
+            read, write = shared(steering.read[step]), shared(steering.write)
+            _turn(setting, nodes, point, channel, opening, read, write, steering.write.shape[1])
+        rebalance(setting, draw, beams, users, opening, power, shared(steering.rates[step]))

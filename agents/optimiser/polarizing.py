@@ -1,0 +1,108 @@
+"""The effective channel as a function of the polarizations (Eq. 6), and the gradient back through it."""
+
+from agents.optimiser.lanes.notation import Lanes, across, at_least, conj, down, part, rotor, squared, summed, where
+from agents.optimiser.lanes.products import outer, plus_product, product
+from agents.optimiser.problem import TINY, Draw, Nodes, Setting
+from agents.optimiser.workspace import Channel, Point
+
+
+def weigh_ports(point: Point, channel: Channel, first: int, count: int) -> None:
+    """The port weights of `count` nodes."""
+    tilts, phases = part(point.tilts, first, count), part(point.phases, first, count)
+    vertical, horizontal = part(channel.vertical, first, count), part(channel.horizontal, first, count)
+    for node in down(count):
+        tilt = rotor(tilts[node])
+        vertical[node], horizontal[node] = tilt.real, tilt.imag * rotor(-phases[node])
+
+
+def polarize(setting: Setting, draw: Draw, point: Point, channel: Channel) -> None:
+    """X[k, n] = e_nᵀ·conj(G[k, n])·q_k, with both ends' port weights, and Γ = XXᴴ."""
+    users, antennas = setting.users, setting.antennas
+    weigh_ports(point, channel, 0, antennas + users)
+    user_vertical, user_horizontal = part(channel.vertical, antennas, users), part(channel.horizontal, antennas, users)
+    for k in down(users):
+        q_v, q_h = user_vertical[k], user_horizontal[k]
+        for n in across(antennas):
+            e_v, e_h = channel.vertical[n], channel.horizontal[n]
+            with_user = e_v * (draw.vh[k, n] * q_h)
+            with_both = draw.hh[k, n] * q_h
+            with_antenna = e_h * (draw.hv[k, n] * q_v + with_both)
+            channel.rows[k, n] = draw.vv[k, n] * (e_v * q_v) + with_user + with_antenna
+            channel.with_antennas[k, n] = with_antenna
+            channel.with_users[k, n] = plus_product(with_user, e_h, with_both)
+    outer(channel.gram, channel.rows, channel.rows, users, antennas, True)
+
+
+def pull_on_phases(setting: Setting, channel: Channel) -> None:
+    """Each node's slope, from the pull Q on Γ."""
+    users, antennas = setting.users, setting.antennas
+    product(channel.ascent, channel.pull, channel.rows, users, users, antennas)
+    user_slopes = part(channel.slopes, antennas, users)
+    for n in across(antennas):
+        slope = 0j
+        for k in down(users):
+            slope += summed(conj(channel.ascent[k, n]) * channel.with_antennas[k, n], k)
+        channel.slopes[n] = slope
+    for k in down(users):
+        slope = 0j
+        for n in across(antennas):
+            slope += summed(conj(channel.ascent[k, n]) * channel.with_users[k, n], n)
+        user_slopes[k] = slope
+
+
+def pull_on_tilts(setting: Setting, point: Point, channel: Channel, gradient: Point) -> None:
+    """The gradient in the tilts, after `pull_on_phases`. What does not pass a horizontal port passes a vertical one."""
+    users, antennas = setting.users, setting.antennas
+    of_users = part(gradient.tilts, antennas, users)
+    for n in across(antennas):
+        whole = 0.0
+        for k in down(users):
+            whole += summed((conj(channel.ascent[k, n]) * channel.rows[k, n]).real, k)
+        gradient.tilts[n] = whole
+    for k in down(users):
+        whole = 0.0
+        for n in across(antennas):
+            whole += summed((conj(channel.ascent[k, n]) * channel.rows[k, n]).real, n)
+        of_users[k] = whole
+    for node in down(antennas + users):
+        tilt, horizontal = rotor(point.tilts[node]), channel.slopes[node].real
+        vertical = gradient.tilts[node] - horizontal
+        tangent = tilt.imag / (tilt.real + TINY) + TINY
+        gradient.tilts[node] = 2.0 * (horizontal / tangent - vertical * tangent)
+
+
+def rough_angle(z: Lanes) -> Lanes:
+    """The argument of z to 0.005 rad, which is enough to begin from."""
+    wide = abs(z.real) >= abs(z.imag)
+    ratio = z.real * z.imag / (at_least(z.real * z.real, z.imag * z.imag) + TINY)
+    small = ratio / (1.0 + 0.28 * ratio * ratio)
+    return where(wide, small + where(z.real < 0.0, 3.1416, 0.0), where(z.imag < 0.0, -1.5708, 1.5708) - small)
+
+
+def align(setting: Setting, nodes: Nodes, draw: Draw, point: Point, channel: Channel) -> None:
+    """First phases. Each user's is its offset in `point` from the one that collects the most from both ports.
+
+    Each antenna's then raises Σ_k ‖h_k‖²/‖G_k‖².
+    """
+    users, antennas = setting.users, setting.antennas
+    for node in down(antennas + users):
+        point.tilts[node] = nodes.tilt[node]
+    user_phases, user_slopes = part(point.phases, antennas, users), part(channel.slopes, antennas, users)
+    turns, fixed = part(nodes.turns, antennas, users), part(nodes.phase, antennas, users)
+    for k in down(users):
+        pull, gain = 0j, TINY
+        for n in across(antennas):
+            vv, vh, hv, hh = draw.vv[k, n], draw.vh[k, n], draw.hv[k, n], draw.hh[k, n]
+            pull += summed(conj(vv) * vh + conj(hv) * hh, n)
+            gain += summed(squared(vv) + squared(vh) + squared(hv) + squared(hh), n)
+        user_phases[k] = fixed[k] + turns[k] * (user_phases[k] + rough_angle(pull) - fixed[k])
+        user_slopes[k] = 0j + 1.0 / gain
+    weigh_ports(point, channel, antennas, users)
+    vertical, horizontal = part(channel.vertical, antennas, users), part(channel.horizontal, antennas, users)
+    for n in across(antennas):
+        pull = 0j
+        for k in down(users):
+            upper = draw.vv[k, n] * vertical[k] + draw.vh[k, n] * horizontal[k]
+            lower = draw.hv[k, n] * vertical[k] + draw.hh[k, n] * horizontal[k]
+            pull += summed(conj(upper) * lower * user_slopes[k].real, k)
+        point.phases[n] = nodes.phase[n] + nodes.turns[n] * (rough_angle(pull) - nodes.phase[n])

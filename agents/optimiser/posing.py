@@ -1,0 +1,127 @@
+"""From a scenario, channels and prices to the numbers that the search takes, and from its answers to designs."""
+
+import math
+
+import numpy as np
+
+from agents.optimiser.callback import exchange_for, values_harvest
+from agents.optimiser.prices import Prices
+from agents.optimiser.problem import TOP, Setting
+from agents.optimiser.refining import Answer
+from agents.optimiser.rounds import Batch
+from polar_env import Design, Scenario
+from polar_env.arrays import Channels, PerUser, Real
+from polar_env.model.components import components_of
+from polar_env.model.objectives import SUM_RATE_TERMS
+
+FEASIBILITY_BONUS = 0.01
+"""A design that pays no penalty is preferred to one that does by this share of the smaller penalty."""
+CURVE_POINTS = 8192
+CURVE_REACH = 1e5
+"""A curved harvester is tabulated from this factor below the inputs that matter to this factor above them."""
+UNREACHABLE = 1e40
+_BELOW_ONE = 1 - 2**-50
+"""Rounds a split down, since next to 1 its rounding alone can starve the harvester."""
+
+
+class Posing:
+    """One scenario in the search's units."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, parts = scenario, components_of(scenario)
+        ends, counts = (parts.bs_polarization, parts.user_polarization), [scenario.num_antennas, scenario.num_users]
+        rows = [[end.phase, end.tilt, end.turns, end.tilts, end is ends[1]] for end in ends]
+        self.nodes = np.ascontiguousarray(np.array(rows, float).repeat(counts, 0).T)
+        self._tilting = self.nodes[3] > 0
+        self.unit_w = unit_w = scenario.noise_w + scenario.decoder_noise_w
+        self.gain = scenario.max_power_w * ends[0].gain * ends[1].gain / unit_w
+        thresholds_w = scenario.harvest_thresholds_w
+        self.harvest_units_w = np.where(thresholds_w > 0, thresholds_w, unit_w)
+
+        needed_w = np.broadcast_to(parts.thresholds.input_w, thresholds_w.shape)
+        mattering_w = np.concatenate([self.harvest_units_w, needed_w[(needed_w > 0) & (needed_w < UNREACHABLE)]])
+        self._inputs = np.linspace(
+            math.log(mattering_w.min() / CURVE_REACH / unit_w),
+            math.log(mattering_w.max() * CURVE_REACH / unit_w),
+            CURVE_POINTS,
+        )
+        if parts.harvester.is_linear:
+            self._curve, self._yields = np.zeros(2), parts.harvester.output_w(unit_w / self.harvest_units_w)
+        else:
+            outputs = parts.harvester.output_w(np.exp(self._inputs) * unit_w) / unit_w
+            self._curve, self._yields = np.log(np.maximum(outputs, 1e-100)), unit_w / self.harvest_units_w
+        self._needed_for_threshold = needed_w / unit_w
+
+        terms, is_own = parts.objective.terms or SUM_RATE_TERMS, parts.objective.terms is None
+        penalties = [price for price in (scenario.rate_penalty, scenario.harvest_penalty) if price]
+        self.setting = Setting(
+            users=scenario.num_users,
+            antennas=scenario.num_antennas,
+            noise=scenario.noise_w / unit_w,
+            decoder_noise=scenario.decoder_noise_w / unit_w,
+            csi_uncertainty=float(scenario.csi_uncertainty),
+            switches_time=bool(parts.receiver.switches_time),
+            curved=not parts.harvester.is_linear,
+            curve_start=float(self._inputs[0]),
+            curve_step=float(self._inputs[1] - self._inputs[0]),
+            curve_points=CURVE_POINTS,
+            uncertain=False,
+            turns=bool(parts.turns),
+            tilts=bool(self._tilting.any()),
+            grid_step=2 * math.pi / 2**scenario.phase_bits if scenario.phase_bits and parts.turns else 0.0,
+            scales_power=bool(parts.objective.scales_power),
+            sum_weight=float(terms.sum_weight),
+            least_weight=float(terms.least_weight),
+            saving_weight=float(terms.saving_weight),
+            fixed_cost=float(terms.fixed_cost),
+            cost_of_budget=float(terms.cost_per_w * scenario.max_power_w),
+            couples_users=is_own or terms.least_weight > 0,
+            callback=0,
+            values_harvest=is_own and values_harvest(scenario, self.harvest_units_w),
+            feasibility_bonus=FEASIBILITY_BONUS * min(*penalties, 10.0, 10.0),
+        )
+        self.is_own_objective = is_own
+        self._own = self._priced(Prices.of(scenario))
+
+    def _priced(self, prices: Prices) -> Batch:
+        """A batch with no channels yet."""
+        levels, costs = prices.kinks()
+        return Batch(
+            None,
+            np.zeros((1, self.scenario.num_users)),
+            np.array(prices.rate_worth, np.float64, order="C"),
+            self._needed_inputs(levels[:, TOP]),
+            levels,
+            costs,
+            self._yields,
+            costs.any(-1),
+            self._curve,
+            exchange_for(self.scenario.num_users),
+        )
+
+    def _needed_inputs(self, levels: Real) -> Real:
+        outputs = levels / self._yields
+        if not self.setting.curved:
+            return outputs
+        found = np.exp(np.interp(np.log(outputs + 1e-300), self._curve, self._inputs, right=math.log(UNREACHABLE)))
+        # At the threshold itself the harvester's own inverse is known, and the table's error must not undercut it.
+        return np.where(levels == 1, np.maximum(found, self._needed_for_threshold), found) * (levels > 0)
+
+    def batch(self, channels: Channels, prices: Prices | None, error: PerUser | None) -> Batch:
+        draws, users, antennas = channels.shape[:3]
+        ports = np.empty((draws, 4, users, antennas), np.complex128)
+        np.conjugate(channels.reshape(draws, users, antennas, 4).transpose(0, 3, 1, 2), out=ports)
+        ports *= math.sqrt(self.gain)
+        batch = (self._own if prices is None else self._priced(prices))._replace(ports=ports)
+        return batch if error is None else batch._replace(errors=np.ascontiguousarray(error * self.gain, np.float64))
+
+    def design(self, answers: Answer) -> Design:
+        beams, phases = answers.beams * math.sqrt(self.scenario.max_power_w), np.zeros((*answers.phases.shape, 2))
+        phases[..., 1] = answers.phases
+        if self.setting.tilts:
+            # A tilt outside [0, π/2] is one inside it with other signs. The beam takes an antenna's common sign.
+            cos, sin, antennas = np.cos(answers.tilts), np.sin(answers.tilts), self.setting.antennas
+            phases[..., 0] = 4 * np.arctan2(abs(sin), abs(cos)) * self._tilting
+            phases[..., 1] += math.pi * (cos * sin < 0)
+            beams *= np.where(cos[:, None, :antennas] < 0, -1, 1)
+        return Design(beams, phases, answers.splits * _BELOW_ONE)

@@ -1,0 +1,112 @@
+"""A problem as the search sees it: numbers alone.
+
+Received powers are in units of the whole noise σ² + σ²_id, the transmit power in units of its budget, and each
+user's harvest in units of its own threshold.
+"""
+
+from typing import Any, NamedTuple
+
+from agents.optimiser.lanes.notation import Table
+
+TINY = 1e-150
+"""Keeps a denominator off zero, and still has a square."""
+
+LEVELS = 2
+"""The kinks in the value of a user's rate, and in that of its harvest."""
+RATE, HARVEST = 0, 1
+"""A user's two sides."""
+TOP = 2 * LEVELS - 1
+"""The kink at the higher level of the harvest, above which more is worth nothing."""
+
+
+class Setting(NamedTuple):
+    """What all draws of a scenario share."""
+
+    users: int
+    antennas: int
+    noise: float
+    decoder_noise: float
+    csi_uncertainty: float
+    switches_time: bool
+    curved: bool
+    """Whether the harvester follows `Draw.curve` and not a straight line."""
+    curve_start: float
+    curve_step: float
+    curve_points: int
+    uncertain: bool
+    """Whether the channels are estimates, so that the mean reward is what counts."""
+    turns: bool
+    tilts: bool
+    grid_step: float
+    """Between the phases that the shifters can make; 0 if they are continuous."""
+    scales_power: bool
+    sum_weight: float
+    least_weight: float
+    saving_weight: float
+    fixed_cost: float
+    cost_of_budget: float
+    """These five are the objective's terms."""
+    couples_users: bool
+    """Whether what one user's rate is worth depends on the rates."""
+    callback: int
+    """The address of a user's own objective, which replaces those terms; or 0."""
+    values_harvest: bool
+    """Whether that objective depends on the harvest, so that no level of it is full."""
+    feasibility_bonus: float
+    """How much a design that pays no penalty is preferred by."""
+
+
+class Nodes(NamedTuple):
+    """The polarization of each antenna, then of each user. Vectors [N + K]."""
+
+    phase: Table
+    tilt: Table
+    """Both as they are fixed, or else as they begin."""
+    turns: Table
+    tilts: Table
+    """1 where that angle is free, and 0 where it is fixed."""
+    is_user: Table
+
+
+class Draw(NamedTuple):
+    """One draw's channels and prices. Vectors are [K]."""
+
+    vv: Table
+    vh: Table
+    hv: Table
+    hh: Table
+    """The conjugated channel [K, N] from each base-station port to each user port, at the whole power budget."""
+    error: Table
+    """The power that a user receives through the error of its estimate, from a beam with the whole budget."""
+    rate_worth: Table
+    needed_input: Table
+    """The harvester's input that gives the top level of the harvest."""
+    harvest_yield: Table
+    """The harvest for each unit that the harvester's curve gives out."""
+    levels: Table
+    prices: Table
+    """[2·LEVELS, K]: each unit by which the rate (first) or the harvest falls short of a level costs its price."""
+    kinks: Any
+    """Plain truth values [2·LEVELS]: whether any user has a price there."""
+    curve: Table
+    """The logarithm of the harvester's output, on an even grid of the logarithm of its input."""
+    exchange: Table
+    """Where a user's own objective finds its arguments and leaves its results."""
+
+
+class Effort(NamedTuple):
+    """How long the search goes on. A round refines four starts, in laps of steps."""
+
+    starts: int
+    """The starts that each lane opens in a round, of which it refines the most promising."""
+    least_rounds: int
+    most_rounds: int
+    worthwhile: float
+    """Another round must be expected to gain this share of the reward's size."""
+    tolerance: float
+    """Another lap or step must be able to gain this share."""
+    most_steps: float
+    """Of all rounds together. An opening's step counts as half."""
+    lap_steps: int
+    most_laps: int
+    tune: Any

@@ -1,0 +1,128 @@
+"""What `unrolled-gnn` learns from. Neither part needs labels, and torch runs the very source that is compiled to act.
+
+The opening climbs the reward by its gradient. The guide learns from what the compiled search then finds.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.optimiser.guide import CHOICES, INHERITS, PROMISE, REGRET, Guide, advise, new_thought
+from agents.optimiser.lanes.notation import LANES, Arena, Table, shared
+from agents.optimiser.opening import Steering, open_phases
+from agents.optimiser.posing import Posing
+from agents.optimiser.problem import Draw
+from agents.optimiser.refining import LEAST_SIZE
+from agents.optimiser.rounds import BEFORE, MERIT, OPENED, OPENED_PAID, OPENED_VALUE, SIZE, Batch, Trace, nodes_of
+from agents.optimiser.starting import choose, first_design, first_phases, promise_unit
+from agents.optimiser.work import new_work
+from polar_env.arrays import Real
+
+GRADIENT_CAP = 1.5
+"""Of each draw's gradient, in multiples of the batch's median, so that a few draws near a cliff cannot drown the rest."""
+GAIN_UNIT, MOST_GAIN = 2e-3, 0.05
+"""As shares of the reward's size."""
+ENTROPY_WEIGHT = 0.003
+
+
+def _in_lanes(array: Real, device: torch.device) -> Table:
+    """An array [draws, ...] with one draw in each lane."""
+    return Table(torch.tensor(array.reshape(*array.shape[:2], -1), device=device).moveaxis(0, 2))
+
+
+def _with_capped_gradients(steering: Steering, lanes: int) -> Steering:
+    """A copy of the weights for each lane, through which no lane's gradient is much larger than the others'."""
+    copies = torch.cat([part.flatten() for part in steering])[:, None].expand(-1, lanes)
+
+    def cap(gradient: Tensor) -> Tensor:
+        gradient = gradient.nan_to_num(0.0, 0.0, 0.0)
+        sizes = gradient.norm(dim=0)
+        return gradient * (GRADIENT_CAP * sizes[sizes > 0].median().nan_to_num() / (sizes + 1e-300)).clamp(max=1)
+
+    if copies.requires_grad:
+        copies.register_hook(cap)
+    read, write, loading, rates = copies.split([part.numel() for part in steering])
+    steps = len(steering.read)
+    return Steering(
+        read.view(*steering.read.shape, -1),
+        write.view(*steering.write.shape, -1),
+        loading.view(1, 1, -1),
+        rates.view(steps, -1, 1, lanes),
+    )
+
+
+def opened_rewards(
+    posing: Posing, batch: Batch, steering: Steering, offsets: Real, uncertain: bool
+) -> tuple[Tensor, Tensor]:
+    """The objective and the penalties [draws] after opening a plain start, with the users' phases offset by [draws, K]."""
+    device, draws = steering.write.device, len(batch.ports)
+    # A user's own objective has no gradient here, so its opening learns on the weighted sum-rate.
+    setting = posing.setting._replace(uncertain=uncertain)
+    draw = Draw(
+        *(_in_lanes(batch.ports[:, port], device) for port in range(4)),
+        *(_in_lanes(each, device) for each in (batch.errors, batch.worths, batch.needed_inputs, batch.yields[None])),
+        _in_lanes(batch.levels, device),
+        _in_lanes(batch.prices, device),
+        batch.kinks[0],
+        _in_lanes(batch.curve[None], device),
+        _in_lanes(batch.exchange, device),
+    )
+    nodes = nodes_of(torch.tensor(posing.nodes, device=device))
+    arena = Arena(draws, steering.write)
+    work = new_work(arena, setting.users, setting.antennas, steering.write.shape[1], 0)
+    never = shared(steering.write.new_full((CHOICES, setting.users), torch.inf))
+    choose(setting, draw, work, never, arena.table(CHOICES, setting.users, "float64"))
+    first_phases(setting, nodes, draw, work, _in_lanes(np.stack([offsets, offsets], 1), device), work.turns[0])
+    capped = _with_capped_gradients(steering, draws)
+    open_phases(setting, nodes, draw, work.point, work.channel, work.beams, work.users, work.opening, capped)
+    value, paid = first_design(setting, draw, work)
+    return value.flatten(), paid.flatten()
+
+
+def opening_gain(value: Tensor, paid: Tensor) -> Tensor:
+    """The mean reward, as a share of its size."""
+    return (value - paid).mean() / (value.abs() + paid + LEAST_SIZE).mean().detach()
+
+
+def advice_on(weights: Guide, trace: Trace, moment: int) -> Tensor:
+    """The guide's advice [ADVICE, K, draws, rounds, lanes] on what it saw at one moment of each round."""
+    draws, rounds, _, _, users, _ = trace.features.shape
+    features, overlaps = (
+        Table(weights.direct.new_tensor(seen[:, :, moment]).permute(2, 3, 0, 1, 4).flatten(2))
+        for seen in (trace.features, trace.overlaps)
+    )
+    thought = new_thought(Arena(draws * rounds * LANES, weights.direct), users, len(weights.read))
+    advise(weights, thought, features, overlaps, users)
+    return thought.advice.data.view(-1, users, draws, rounds, LANES)
+
+
+def guide_loss(weights: Guide, trace: Trace, ranks: bool) -> Tensor:
+    """For a trace in which every round ran. `ranks` says whether its lanes chose among several opened starts."""
+    results = weights.direct.new_tensor(trace.results[..., 0, :]).movedim(2, 0)
+    merits, size = results[MERIT].clamp(min=-1e9), results[SIZE, :, -1:, :1]
+    best = merits.amax(2, keepdim=True).cummax(1).values
+    earlier = torch.cat([torch.full_like(best[:, :1], -torch.inf), best[:, :-1]], 1)
+    advice = advice_on(weights, trace, BEFORE)
+
+    # Choices follow the gradient of the best result, to which a lane adds what it gains over all the others.
+    others = torch.maximum(merits.topk(2, 2).values[..., 1:], earlier)
+    added = torch.log1p(((merits - others) / size).clamp(0, MOST_GAIN) / GAIN_UNIT)
+    chosen = weights.direct.new_tensor(trace.choices).permute(2, 3, 0, 1, 4)
+    each, inherits = (torch.distributions.Bernoulli(logits=x) for x in (advice[:INHERITS], advice[INHERITS].mean(0)))
+    likelihood = (
+        each.log_prob(chosen[:INHERITS]).sum((0, 1)) + inherits.log_prob(chosen[INHERITS, 0]) * earlier.isfinite()
+    )
+    entropy = each.entropy().sum(0).mean() + inherits.entropy().mean()
+    loss = -((added - added.mean((0, 2), keepdim=True)) * likelihood).mean() - ENTROPY_WEIGHT * entropy
+
+    # The Poisson deviance makes exp(regret) the mean of the round's gain.
+    gained = ((best - earlier) / size)[:, 1:].clamp(0, MOST_GAIN) / GAIN_UNIT
+    regret = advice[REGRET].mean(0)[:, 1:] - np.log(GAIN_UNIT)
+    loss = loss + 0.1 * ((regret.clamp(max=5).exp() - gained * regret) / (1 + regret.detach().exp()).sqrt()).mean()
+    if ranks:
+        value, paid = results[OPENED_VALUE], results[OPENED_PAID]
+        foretold = value - paid + advice_on(weights, trace, OPENED)[PROMISE].mean(0) * promise_unit(value, paid)
+        missed = (foretold - merits) / size
+        missed = missed - missed.mean((1, 2), keepdim=True)  # Only the order within a draw counts.
+        loss = loss + 0.1 * torch.log1p((missed / (5 * GAIN_UNIT)).square()).mean()
+    return loss
