@@ -43,13 +43,9 @@ AGENTS = {
         "agents.unrolled.learner:UnrolledLearner",
         "agents.unrolled.recipe:UnrolledRecipe",
     ),
-    "ppo": Entry("agents.rl.agent:PpoAgent", "agents.rl.on_policy:PpoLearner", "agents.training.recipes:PpoRecipe"),
-    "sac": Entry(
-        "agents.rl.agent:SacAgent", "agents.rl.off_policy:SacLearner", "agents.training.recipes:OffPolicyRecipe"
-    ),
-    "td3": Entry(
-        "agents.rl.agent:Td3Agent", "agents.rl.off_policy:Td3Learner", "agents.training.recipes:OffPolicyRecipe"
-    ),
+    "ppo": Entry("agents.rl.agent:PpoAgent", "agents.rl.on_policy:PpoLearner", "agents.rl.recipes:PpoRecipe"),
+    "sac": Entry("agents.rl.agent:SacAgent", "agents.rl.off_policy:SacLearner", "agents.rl.recipes:OffPolicyRecipe"),
+    "td3": Entry("agents.rl.agent:Td3Agent", "agents.rl.off_policy:Td3Learner", "agents.rl.recipes:OffPolicyRecipe"),
 }
 _USERS_NETWORK = Entry(
     "agents.training.users_network:UsersAgent",

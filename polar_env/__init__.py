@@ -4,9 +4,9 @@ from polar_env.data.files import ChannelFile
 from polar_env.data.sampler import sample_channels
 from polar_env.envs.arguments import ONE_STEP_ID as ENV_ID
 from polar_env.envs.arguments import SEQUENTIAL_ID
+from polar_env.envs.forms import Compact, CompactVector, PerUser, PerUserVector
 from polar_env.envs.registration import register_ids
 from polar_env.envs.varying import VaryScenario, VaryScenarioVector
-from polar_env.envs.wrappers import Compact, CompactVector
 from polar_env.errors import InputError
 from polar_env.evaluation import Agent, Results, evaluate
 from polar_env.model.channels import register_channel
@@ -36,6 +36,8 @@ __all__ = [
     "Design",
     "Fading",
     "InputError",
+    "PerUser",
+    "PerUserVector",
     "Results",
     "Scenario",
     "Score",

@@ -1,1 +1,1 @@
-"""Stable-Baselines3: its vector env, its algorithms as learners, and its models as agents."""
+"""Reinforcement learning: policies of any library as agents, and Stable-Baselines3's envs and learners."""

@@ -1,54 +1,95 @@
-"""A Stable-Baselines3 model as an agent."""
+"""A policy of any form, from any library, as an agent."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
 
-from agents.base import BatchedAgent, Options
-from polar_env import Agent, InputError, Scenario
+from polar_env import Agent, InputError, Scenario, budgets
 from polar_env.arrays import Array
-from polar_env.envs.compact import CompactView, compact_action_space, compact_observation_space
-from polar_env.model.encoding import action_space, observation_space
+from polar_env.data.sampler import draws_within
+from polar_env.envs.forms.table import view_class
+from polar_env.envs.forms.view import FullView
+from polar_env.envs.varying import Ranges, with_fields
+from polar_env.model.checks import checked, checked_action
 from polar_env.model.scenario import ScenarioLike
 
 
-def spaces_of(scenario: Scenario, form: str) -> tuple[Box, Box]:
-    """The observation and action spaces of the "full" or the "compact" form."""
-    if form == "compact":
-        return compact_observation_space(scenario), compact_action_space(scenario)
-    return observation_space(scenario), action_space(scenario)
+class FormAgent:
+    """Full observation in, full action out, around a policy that sees a form. `from_policy` has the arguments."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        policy: Callable[[Any], Any],
+        form: str,
+        *,
+        batched: bool = True,
+        flat: bool = True,
+        ranges: Ranges | None = None,
+    ) -> None:
+        self.scenario, self.policy, self.batched, self._ranges = scenario, policy, batched, ranges
+        self._view_class = view_class(form, scenario)
+        self._layout = None if flat else self._view_class.layout
+        if not flat and self._layout is None:
+            raise InputError(f"the {form} form has only a flat observation here, so flat=False has no effect")
+        self._size = FullView.spaces(scenario)[0].shape[0]
+        users = scenario.num_users
+        spaces = self._layout.structured_spaces(users) if self._layout else self._view_class.spaces(scenario)
+        self._action_shape = spaces[1].shape
+        self._remembers = hasattr(policy, "reset")
+        if self._remembers:
+            self.reset = policy.reset  # type: ignore[attr-defined]
+
+    def act(self, observation: Array) -> Array:
+        """The float32 action for one observation, or the actions for a batch."""
+        shape = (len(observation), self._size) if np.ndim(observation) == 2 else (self._size,)
+        batch = checked("the observation", observation, shape).reshape(-1, self._size)
+        # A policy with memory must meet its episodes in the same rows at every slot, so its batch stays whole.
+        piece = max(1, len(batch)) if self._remembers else draws_within(self.scenario, budgets.WORKING // 2, 1024)
+        actions = np.empty((len(batch), *FullView.spaces(self.scenario)[1].shape), np.float32)
+        for start in range(0, len(batch), piece):
+            actions[start : start + piece] = self._act_on(batch[start : start + piece])
+        return actions if len(shape) == 2 else actions[0]
+
+    def _act_on(self, observations: Array) -> Array:
+        view = self._view_class(self.scenario, observations)
+        if self.batched:
+            answers = self._ask(view.features)
+        else:
+            answers = np.array([self._ask(features) for features in view.features])
+        return view.expand(answers.reshape(len(observations), -1))
+
+    def _ask(self, features: Array) -> Array:
+        seen: Any = self._layout.structured(features, self.scenario.num_users) if self._layout else features
+        seen = with_fields(seen, self.scenario, self._ranges, features.shape[:-1]) if self._ranges else seen
+        return checked_action(self.policy(seen), (*features.shape[:-1], *self._action_shape))
 
 
-class Sb3Agent(BatchedAgent):
-    """Full observation in, full action out, whichever form the model was trained in."""
+def from_policy(
+    policy: Callable[[Any], Any],
+    scenario: ScenarioLike = "paper",
+    form: str = "full",
+    *,
+    batched: bool = False,
+    flat: bool = True,
+    ranges: Ranges | None = None,
+) -> Agent:
+    """Make an agent, for `evaluate`, of a policy that was trained in any form.
 
-    def __init__(self, scenario: Scenario, model: Any, normalizer: Any = None) -> None:
-        super().__init__(scenario, Options())
-        self.model, self.normalizer = model, normalizer
-        found = model.observation_space.shape, model.action_space.shape
-        forms = {tuple(space.shape for space in spaces_of(scenario, form)): form for form in ("full", "compact")}
-        if found not in forms:
-            expected = " or ".join(f"{shapes} in the {form} form" for shapes, form in forms.items())
-            raise InputError(f"the model's observation and action have shapes {found}; this scenario has {expected}")
-        self.compact = forms[found] == "compact"
+    Args:
+        policy: takes the form's NumPy observation and returns its action. If it has `reset()`, that is called before
+            each episode or batch of episodes.
+        form: "full", "compact" or "per-user".
+        batched: whether `policy` takes many observations at once, along a first axis.
+        flat: False gives it the structured observation, as it does for the env.
+        ranges: those of the `VaryScenario` that it was trained under, whose numbers it expects in the observation.
 
-    def act_on_batch(self, observations: Array) -> Array:
-        if not self.compact:
-            return self._predict(observations.astype(np.float32))
-        view = CompactView(self.scenario, observations)
-        return view.expand(self._predict(view.features))
-
-    def _predict(self, inputs: Array) -> Array:
-        inputs = inputs if self.normalizer is None else self.normalizer.normalize_obs(inputs)
-        return self.model.predict(inputs, deterministic=True)[0]
-
-
-def from_sb3(model: Any, scenario: ScenarioLike = "paper", normalizer: Any = None) -> Agent:
-    """Wrap a model or a policy of either form; its spaces tell which.
-
-    `normalizer` is the `VecNormalize` that it was trained under. By default it is the model's own, if it has one.
+    Example:
+        >>> agent = from_policy(lambda observation: np.zeros(16), "indoor", "per-user")
+        >>> agent.act(np.ones(516, np.float32)).shape
+        (172,)
     """
-    if normalizer is None and hasattr(model, "get_vec_normalize_env"):
-        normalizer = model.get_vec_normalize_env()
-    return Sb3Agent(Scenario.load(scenario), model, normalizer)
+    if not callable(policy):
+        raise InputError(f"a policy is a function from observation to action, got {type(policy).__name__}")
+    return FormAgent(Scenario.load(scenario), policy, form, batched=batched, flat=flat, ranges=ranges)

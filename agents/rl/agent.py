@@ -5,42 +5,78 @@ from typing import Any, ClassVar
 import torch
 from stable_baselines3 import PPO, SAC, TD3
 
-from agents.rl.adapter import Sb3Agent, spaces_of
+from agents.rl.adapter import FormAgent
+from agents.rl.graph import GraphPolicy
+from agents.rl.practice import learning_spaces
+from agents.rl.sb3 import Predictor
+from agents.rl.spread import covers
 from agents.training.checkpoint import TrainedOptions, load
+from agents.training.hints import train_command
 from agents.training.torch_state import load_weights, usable_device
-from polar_env import Scenario
+from agents.training.weights_file import Checkpoint
+from polar_env import InputError, Scenario
+from polar_env.envs.forms.table import view_class
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "sac": SAC, "td3": TD3}
-HIDDEN = [128, 128]
 
 
-def tied_fields(form: str) -> tuple[str, ...]:
-    """The scenario fields that set the network's sizes."""
-    return ("num_users",) if form == "compact" else ("num_users", "antennas_x", "antennas_z")
+def policy_of(name: str, scenario: Scenario, form: str, details: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The class and the keywords of the policy that a checkpoint's details describe."""
+    if "graph" in details:
+        return GraphPolicy, details["graph"] | {"layout": view_class(form, scenario).layout}
+    return ALGORITHMS[name].policy_aliases["MlpPolicy"], {"net_arch": details["hidden"]}
 
 
-class RlAgent(Sb3Agent):
+def require_fit(checkpoint: Checkpoint, scenario: Scenario) -> None:
+    """Refuse a scenario on which the weights' observation or action has another size or meaning."""
+    form, trained = checkpoint.recipe["form"], checkpoint.scenario
+    if form != "per-user" and trained.sequential != scenario.sequential:
+        checkpoint.require(scenario, "slots")
+    if "graph" not in checkpoint.details:
+        checkpoint.require(scenario, "num_users", *(["antennas_x", "antennas_z"] if form == "full" else []))
+    if (
+        form == "full"
+        and view_class(form, trained).spaces(trained)[1] != view_class(form, scenario).spaces(scenario)[1]
+    ):
+        raise InputError(
+            f"the {checkpoint.agent} checkpoint is for objective={trained.objective}, whose action has another size; "
+            f"train new weights with: {train_command(checkpoint.agent, scenario)}"
+        )
+
+
+class RlAgent(FormAgent):
+    """A policy that `train` made, in the form that it was trained in."""
+
     options_class = TrainedOptions
     name: ClassVar[str]
 
     def __init__(self, scenario: Scenario, options: TrainedOptions) -> None:
         checkpoint = load(self.name, scenario, options.checkpoint)
-        form = checkpoint.recipe["form"]
-        checkpoint.require(scenario, *tied_fields(form))
-        policy_class = ALGORITHMS[self.name].policy_aliases["MlpPolicy"]
+        require_fit(checkpoint, scenario)
+        form, ranges = checkpoint.recipe["form"], checkpoint.details.get("ranges", {})
+        policy_class, keywords = policy_of(self.name, scenario, form, checkpoint.details)
         with torch.random.fork_rng(devices=[]):
-            policy = policy_class(*spaces_of(scenario, form), lambda _: 0.0, net_arch=checkpoint.details["hidden"])
+            policy = policy_class(*learning_spaces(scenario, form, ranges), lambda _: 0.0, **keywords)
         load_weights(policy, checkpoint.tensors)
-        super().__init__(scenario, policy.to(usable_device(options.device)))
+        super().__init__(scenario, Predictor(policy.to(usable_device(options.device))), form, ranges=ranges)
+        self.checkpoint_notes, self.trained_on = checkpoint.notes(scenario), checkpoint.trained_on
+        if ranges and not covers(checkpoint.scenario, ranges, scenario):
+            self.checkpoint_notes.append(f"trained on a spread around another scenario ({checkpoint.scenario})")
 
 
 class PpoAgent(RlAgent):
+    """Proximal policy optimisation."""
+
     name = "ppo"
 
 
 class SacAgent(RlAgent):
+    """Soft actor-critic."""
+
     name = "sac"
 
 
 class Td3Agent(RlAgent):
+    """Twin delayed deterministic policy gradient."""
+
     name = "td3"

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from agents.rl.adapter import Sb3Agent, spaces_of
-from agents.rl.agent import ALGORITHMS, HIDDEN, tied_fields
-from agents.rl.vec_env import PolarVecEnv
-from agents.training.checkpoint import Checkpoint
-from agents.training.recipes import RlRecipe
+from agents.rl.adapter import FormAgent
+from agents.rl.agent import ALGORITHMS, policy_of, require_fit
+from agents.rl.practice import Practice
+from agents.rl.recipes import HIDDEN, RlRecipe
+from agents.rl.sb3 import Predictor
+from agents.rl.spread import spread_around
+from agents.training.learner import Learner
 from agents.training.torch_state import (
     group,
     grouped,
@@ -23,78 +24,68 @@ from agents.training.torch_state import (
     usable_device,
     weights_of,
 )
-from agents.training.trainer import Learner
-from polar_env import InputError, Scenario
+from agents.training.weights_file import Checkpoint
+from polar_env import InputError, Scenario, budgets
 from polar_env.arrays import Array
 from polar_env.data.sampler import Pool, draws_within, generator
+from polar_env.envs.varying import drawn_scenario
 
 MOST_ENVS = 512
-MAX_INPUTS = 36_000
-MAX_ROUND_BYTES = 2**27
-
-
-class CentredRewards(VecEnvWrapper):
-    """For learning only: rewards of order one, less `rzf`'s where the form gives it. No optimum moves."""
-
-    def __init__(self, env: PolarVecEnv) -> None:
-        super().__init__(env)
-        scenario = env.scenario
-        self.scale = 8 / (scenario.num_users + scenario.rate_penalty + scenario.harvest_penalty)
-        self.means: list[float] = []
-
-    def reset(self) -> Array:
-        self.means = []
-        return self.venv.reset()
-
-    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
-        observations, rewards, ended, infos = self.venv.step_wait()
-        self.means.append(float(rewards.mean()))
-        baselines = np.array([info.get("rzf_reward", 0.0) for info in infos], np.float32)
-        return observations, (rewards - baselines) * self.scale, ended, infos
+SPREAD_VALIDATIONS = 8
 
 
 class RlLearner(Learner):
-    """An episode is one step, so γ is 0. Subclasses give the algorithm's other settings."""
+    """An iteration plays whole episodes from its own seed, then learns. Subclasses give the algorithm's settings."""
 
     name: ClassVar[str]
 
     def __init__(
         self, scenario: Scenario, recipe: RlRecipe, device: str, pool: Pool | None, start: Checkpoint | None
     ) -> None:
-        self.recipe, self.details = (
-            recipe,
-            {"hidden": HIDDEN, "input_scaling": "none: observations are of order one"},
-        )
-        inputs, outputs = (space.shape[0] for space in spaces_of(scenario, recipe.form))
-        if inputs > MAX_INPUTS:
-            raise InputError(f"RL takes observations of up to {MAX_INPUTS} numbers, got {inputs}; use the compact form")
-        self.episode_bytes = 4 * (inputs + outputs)
-        if recipe.episodes_per_iteration * self.episode_bytes > MAX_ROUND_BYTES:
-            raise InputError(
-                f"episodes_per_iteration must be at most {MAX_ROUND_BYTES // self.episode_bytes} at this size"
-            )
-        envs = draws_within(scenario, 2**23, min(MOST_ENVS, recipe.episodes_per_iteration))
-        self.steps = recipe.episodes_per_iteration // envs
-        self.env = CentredRewards(PolarVecEnv(envs, scenario, recipe.form, channels=pool))
+        self.scenario, self.recipe = scenario, recipe
+        self.ranges = spread_around(scenario) if recipe.spread else {}
+        self.details = self.network() | {"input_scaling": "none: observations are of order one", "ranges": self.ranges}
+        if start:
+            self._require_same_kind(start)
+            self.details |= {name: start.details[name] for name in self.network()}
+        envs = draws_within(scenario, budgets.WORKING, min(MOST_ENVS, recipe.episodes_per_iteration))
+        self.tries = min(getattr(recipe, "tries", 1), envs)
+        self.env = Practice(scenario, recipe.form, envs // self.tries, self.tries, pool, self.ranges, recipe.discount)
+        self.steps = recipe.episodes_per_iteration // self.env.num_envs * scenario.slots
+        """What each env plays in an iteration."""
+        policy_class, keywords = policy_of(self.name, scenario, recipe.form, self.details)
+        settings = self.settings()
         self.model = ALGORITHMS[self.name](
-            "MlpPolicy",
+            policy_class,
             self.env,
-            gamma=0.0,
+            gamma=recipe.discount,
             batch_size=recipe.batch_size,
             seed=self._seed(0),
             device=usable_device(device),
-            **self.settings(),
+            policy_kwargs=keywords | settings.pop("policy_kwargs", {}),
+            **settings,
         )
         self.model.set_logger(Logger(None, []))
         if start:
-            start.require(scenario, *tied_fields(recipe.form))
             load_weights(self.model.policy, start.tensors)
 
-    @abstractmethod
-    def settings(self) -> dict[str, Any]: ...
+    def network(self) -> dict[str, Any]:
+        """The policy's kind and size, as a checkpoint's details give them."""
+        return {"hidden": HIDDEN}
 
     @abstractmethod
-    def optimisers(self) -> dict[str, torch.optim.Optimizer]: ...
+    def settings(self) -> dict[str, Any]:
+        """The algorithm's own keywords."""
+
+    @abstractmethod
+    def optimisers(self) -> dict[str, torch.optim.Optimizer]:
+        """The model's optimisers, by the names under which their state is saved."""
+
+    def _require_same_kind(self, start: Checkpoint) -> None:
+        for name in ("form", "spread"):
+            if (trained := start.recipe.get(name, False)) != getattr(self.recipe, name):
+                raise InputError(f"the {self.name} checkpoint was trained with {name}={trained}; set the same to go on")
+        require_fit(start, self.scenario)
 
     def _seed(self, iteration: int) -> int:
         return int(generator(self.recipe.seed, "training", iteration).integers(2**31))
@@ -102,20 +93,26 @@ class RlLearner(Learner):
     def advance(self, iteration: int) -> tuple[float, int]:
         if not all(parameter.isfinite().all() for parameter in self.model.policy.parameters()):
             return math.nan, 0
-        episodes, rate = self.steps * self.env.num_envs, self.recipe.rate_at(iteration)
+        steps, rate = self.steps * self.env.num_envs, self.recipe.rate_at(iteration)
         self.model.set_random_seed(self._seed(iteration))
+        self.model.set_env(self.env, force_reset=True)
         self.model.lr_schedule = lambda _: rate
-        self.model.num_timesteps, self.model._last_obs = (iteration - 1) * episodes, None
+        self.model.num_timesteps = (iteration - 1) * steps
         try:
-            self.model.learn(episodes, reset_num_timesteps=False, log_interval=None)
+            self.model.learn(steps, reset_num_timesteps=False, log_interval=None)
         except ValueError as error:  # Torch's distributions refuse parameters that are not finite.
             if "Expected parameter" not in str(error):
                 raise
             return math.nan, 0
-        return float(np.mean(self.env.means)), episodes
+        return float(np.mean(self.env.means)), steps // self.scenario.slots
 
     def act(self, scenario: Scenario, observations: Array) -> Array:
-        return Sb3Agent(scenario, self.model.policy).act(observations)
+        return FormAgent(scenario, Predictor(self.model.policy), self.recipe.form, ranges=self.ranges).act(observations)
+
+    def validation_scenarios(self, scenario: Scenario) -> list[Scenario]:
+        rng = generator(self.recipe.seed, "validation", 1)
+        others = SPREAD_VALIDATIONS - 1 if self.ranges else 0
+        return [scenario, *(drawn_scenario(scenario, self.ranges, rng) for _ in range(others))]
 
     def weights(self) -> dict[str, Array]:
         return weights_of(self.model.policy)

@@ -1,11 +1,11 @@
 """The settings of each kind of training. They import no torch, so the command line can list them at once."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from polar_env import InputError, Scenario, budgets
-from polar_env.settings import Lowercase, Seed, Settings
+from polar_env.settings import Seed, Settings
 
 Count = Annotated[int, Field(ge=1)]
 Rate = Annotated[float, Field(gt=0)]
@@ -70,29 +70,3 @@ class NetworkRecipe(Recipe):
             raise InputError("horizon has no effect on a scenario with one slot")
         if scenario.sequential and not 1 <= (self.horizon or 0) <= scenario.slots:
             raise InputError(f"horizon must be from 1 to the scenario's {scenario.slots} slots, got {self.horizon}")
-
-
-class RlRecipe(Recipe):
-    """What `ppo`, `sac` and `td3` share."""
-
-    batch_size: Count = 512
-    decay: bool = True
-    validate_every: Count = 20
-    validation_episodes: Count = 1024
-    form: Annotated[Literal["compact", "full"], Lowercase] = "compact"
-    """RL: the compact action of two numbers a user, or the full action."""
-    episodes_per_iteration: Count = 8192
-    """RL: episodes collected in each round."""
-    updates: Count = 3
-    """RL: passes over a round's episodes for ppo; gradient steps in a round for sac and td3."""
-
-
-class PpoRecipe(RlRecipe):
-    iterations: Count = 300
-
-
-class OffPolicyRecipe(RlRecipe):
-    iterations: Count = 400
-    batch_size: Count = 256
-    episodes_per_iteration: Count = 2048
-    updates: Count = 32

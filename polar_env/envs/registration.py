@@ -7,12 +7,12 @@ from gymnasium.vector import VectorEnv
 
 from polar_env.envs.arguments import ONE_STEP_ID, SEQUENTIAL_ID
 from polar_env.envs.env import PolarSWIPTEnv
+from polar_env.envs.forms import FORMS
 from polar_env.envs.sequential import PolarSWIPTSequentialEnv, PolarSWIPTSequentialVectorEnv
 from polar_env.envs.vector import PolarSWIPTVectorEnv
 from polar_env.errors import choose
 from polar_env.model.presets import PRESETS
 
-FORMS: dict[str, Any] = {}
 _SINGLE = {False: PolarSWIPTEnv, True: PolarSWIPTSequentialEnv}
 _VECTOR = {False: PolarSWIPTVectorEnv, True: PolarSWIPTSequentialVectorEnv}
 

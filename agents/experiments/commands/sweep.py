@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from agents.experiments.sweep.run import RunOptions, run_sweeps
 from agents.experiments.sweep.settings import Sweep, SweepOptions, parse_vary
-from agents.training.recipes import Recipe, RlRecipe
+from agents.rl.recipes import RlRecipe
+from agents.training.recipes import Recipe
 from polar_env.settings import Settings
 from polar_env.storage import fingerprint
 

@@ -1,0 +1,101 @@
+"""A Stable-Baselines3 model as an agent."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from gymnasium.spaces import Box, Dict, Space
+
+from agents.rl.adapter import FormAgent
+from agents.rl.sb3_files import read_normalizer, read_policy
+from polar_env import Agent, InputError, Scenario
+from polar_env.arrays import Array
+from polar_env.envs.forms.table import ONE_STEP_VIEWS, view_class
+from polar_env.envs.varying import Ranges
+from polar_env.model.scenario import ScenarioLike
+
+
+class Predictor:
+    """A model's or a policy's deterministic action, on observations normalised as in its training."""
+
+    def __init__(self, model: Any, normalize: Callable[[Any], Any] | None = None) -> None:
+        self.model, self.normalize = model, normalize or (lambda observations: observations)
+
+    def __call__(self, observations: Any) -> Array:
+        return self.model.predict(self.normalize(observations), deterministic=True)[0]
+
+
+class RecurrentPredictor(Predictor):
+    """The same for a model whose `predict` carries a state from slot to slot."""
+
+    state: Any = None
+
+    def reset(self) -> None:
+        self.state = None
+
+    def __call__(self, observations: Any) -> Array:
+        actions, self.state = self.model.predict(self.normalize(observations), self.state, deterministic=True)
+        return actions
+
+
+def _shapes(space: Space[Any], appended: int = 0) -> Any:
+    if isinstance(space, Dict):
+        return {name: block.shape for name, block in space.items()} | ({"scenario": (appended,)} if appended else {})
+    return (space.shape[0] + appended, *space.shape[1:]) if space.shape else ()
+
+
+def _form_of(model: Any, scenario: Scenario, appended: int) -> tuple[str, bool]:
+    """The form whose spaces the model has, and whether they are its flat ones."""
+    expected = {}
+    for form in ONE_STEP_VIEWS:
+        view = view_class(form, scenario)
+        expected[form, True] = view.spaces(scenario)
+        if view.layout:
+            expected[form, False] = view.layout.structured_spaces(scenario.num_users)
+    shapes = {key: (_shapes(observed, appended), actions.shape) for key, (observed, actions) in expected.items()}
+    found = _shapes(model.observation_space), model.action_space.shape
+    for key in shapes:
+        if shapes[key] == found:
+            if model.action_space != Box(-1, 1, found[1], model.action_space.dtype):
+                raise InputError("the model's actions are not in [-1, 1]; undo its wrapper in a policy for from_policy")
+            return key
+    choices = ", ".join(f"{pair} in the {form} form" for (form, flat), pair in shapes.items() if flat)
+    raise InputError(f"the model's observation and action have shapes {found}; this scenario has {choices}")
+
+
+def from_sb3(
+    model: Any, scenario: ScenarioLike = "paper", normalizer: Any = None, *, ranges: Ranges | None = None
+) -> Agent:
+    """Make an agent, for `evaluate`, of a Stable-Baselines3 model of any form; its spaces tell which.
+
+    Args:
+        model: a model, a policy, or the path of the zip file that `model.save` wrote. Reading a file runs no code.
+        normalizer: the `VecNormalize` that it was trained under, or the path that its `save` wrote. By default it is
+            the model's own, if it holds one.
+        ranges: those of the `VaryScenario` that it was trained under.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> from agents.rl.vec_env import PolarVecEnv
+        >>> model = PPO("MlpPolicy", PolarVecEnv(4, "indoor", form="compact"), n_steps=16)
+        >>> from_sb3(model, "indoor").act(np.ones(516, np.float32)).shape
+        (172,)
+    """
+    scenario = Scenario.load(scenario)
+    if isinstance(model, str | os.PathLike):
+        model = read_policy(model, has_normalizer=normalizer is not None)
+    if not hasattr(model, "predict"):
+        raise InputError(f"from_sb3 takes a model, a policy or a path, got {type(model).__name__}; see from_policy")
+    if normalizer is None and hasattr(model, "get_vec_normalize_env"):
+        normalizer = model.get_vec_normalize_env()
+    if isinstance(normalizer, str | os.PathLike):
+        normalizer = read_normalizer(normalizer)
+    if normalizer and _shapes(normalizer.observation_space) != _shapes(model.observation_space):
+        raise InputError("the normalizer's observations have another shape than the model's; it is from another run")
+    policy = getattr(model, "policy", model)
+    if hasattr(policy, "for_users"):
+        model = policy.for_users(scenario.num_users) if policy.users != scenario.num_users and not normalizer else model
+    form, flat = _form_of(model, scenario, len(ranges or ()))
+    is_recurrent = hasattr(policy, "lstm_actor")
+    predictor = (RecurrentPredictor if is_recurrent else Predictor)(model, normalizer and normalizer.normalize_obs)
+    return FormAgent(scenario, predictor, form, flat=flat, ranges=ranges)

@@ -1,0 +1,80 @@
+"""The compact form of one-step episodes: two numbers a user, on the closed forms of `rzf`."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from polar_env.arrays import Array
+from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
+from polar_env.closed_forms.phases import aligned
+from polar_env.envs.forms.compact_kernel import fill_action, user_terms
+from polar_env.envs.forms.features import Standing, rzf_outcome, squared_correlations
+from polar_env.envs.forms.view import View, bounded, feature_box
+from polar_env.model.encoding import action_from_design, channels_from_observation
+from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
+
+POWER_RANGE = 1.5
+WEIGHT_RANGE = 8.0
+
+
+class CompactView(View):
+    """The compact form, in which users are sorted strongest first. The zero action is `rzf`.
+
+    | observation block | size       | meaning, with `rzf`'s phases and beams                |
+    |-------------------|------------|-------------------------------------------------------|
+    | `Standing`        | 5 × K      | strength, room, margin, signal and noise              |
+    | overlap           | K(K - 1)/2 | 2 × the absolute correlation of each pair of channels |
+
+    The action is K numbers for the powers, ∝ exp(1.5a), then K for the beam weights, λ = λ_rzf·exp(8a).
+
+    Example:
+        >>> view = CompactView(Scenario.load("indoor"), np.ones((3, 516), np.float32))
+        >>> view.features.shape, view.expand(np.zeros((3, 8))).shape
+        ((3, 26), (3, 172))
+    """
+
+    def __init__(self, scenario: Scenario, observations: Array) -> None:
+        super().__init__(scenario, observations)
+        start = aligned(scenario, channels_from_observation(scenario, observations.astype(np.float64)))
+        self.rows, self.differences, self.tilts = np.ascontiguousarray(start.rows), start.differences, start.tilts
+        family = rzf_family(scenario, self.rows)
+        order, draws = np.argsort(-family.own_w, axis=1, kind="stable"), np.arange(len(observations))[:, None]
+        self.ranks = np.argsort(order, axis=1)
+        """Each user's place in the sorted order, [n, K]."""
+        first, second = np.triu_indices(scenario.num_users, 1)
+        overlaps = 2 * np.sqrt(squared_correlations(self.rows, family)[draws, order[:, first], order[:, second]])
+        standing = [feature[draws, order] for feature in Standing.of(scenario, self.rows, family)]
+        self.features = bounded(np.concatenate([*standing, overlaps], axis=1))
+        self._rzf, self.rzf_reward = rzf_outcome(scenario, start, family)
+
+    @classmethod
+    def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
+        users = as_scenario(scenario).num_users
+        return feature_box(len(Standing._fields) * users + users * (users - 1) // 2), Box(-1, 1, (2 * users,))
+
+    def expand(self, actions: Array) -> Array:
+        scenario, users = self.scenario, self.scenario.num_users
+        actions, draws = self._clipped(actions, 2 * users), np.arange(len(self.rows))[:, None]
+        shares = np.exp(POWER_RANGE * actions[draws, self.ranks])
+        weights = rzf_weight(scenario) * np.exp(WEIGHT_RANGE * actions[draws, users + self.ranks])
+        directions = BeamFamily.of(self.rows, weights).directions(self.rows)
+        design = complete(scenario, self.rows, self.differences, directions, shares, self.tilts)
+        return action_from_design(design, scenario)
+
+    def expand_one(self, row: int, action: Array) -> Array:
+        if self._kernel_inputs is None:
+            return super().expand_one(row, action)
+        full = self._rzf_actions[row].copy()  # Its phases stay.
+        fill_action(self.rows[row], self.ranks[row], action.copy(), *self._kernel_inputs, full)
+        return full
+
+    @cached_property
+    def _rzf_actions(self) -> Array:
+        return action_from_design(self._rzf, self.scenario)
+
+    @cached_property
+    def _kernel_inputs(self) -> list[Any] | None:
+        terms = user_terms(self.scenario)
+        return None if terms is None else [(POWER_RANGE, WEIGHT_RANGE, rzf_weight(self.scenario)), terms]

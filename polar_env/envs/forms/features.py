@@ -1,0 +1,79 @@
+"""The features that the forms share: how each user fares under given beams, at equal powers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polar_env.arrays import Array, squared
+from polar_env.closed_forms.beams import BeamFamily, complete, unit_beams
+from polar_env.closed_forms.phases import Aligned
+from polar_env.closed_forms.split import needed_input_w
+from polar_env.model.dynamics import storage_from_observation
+from polar_env.model.encoding import Design
+from polar_env.model.link import received_w
+from polar_env.model.scenario import Scenario
+from polar_env.model.score import score_powers
+
+
+def log(ratios: Array) -> Array:
+    """The natural logarithm, finite at zero."""
+    return np.log(ratios + 1e-30)
+
+
+class Standing(NamedTuple):
+    """Each user's features [n, K] under some beams at equal powers. All are logarithms."""
+
+    strength: Array
+    """Its gain over the users' geometric mean."""
+    room: Array
+    """The gain left to it after making room for the others, over its gain."""
+    margin: Array
+    """The power that it receives over what its harvester needs."""
+    signal: Array
+    """Its SINR before the split, to the power 1/4."""
+    noise: Array
+    """Its interference and noise over σ², to the power 1/4."""
+
+    @classmethod
+    def of(cls, scenario: Scenario, rows: Array, family: BeamFamily) -> "Standing":
+        """For rows X [n, K, N] and beams on them."""
+        signal_w, background_w = received_w(scenario, rows, unit_beams(family.directions(rows), 1.0))
+        return cls(
+            strength=log(family.own_w / np.exp(np.log(family.own_w).mean(1, keepdims=True))),
+            room=log(family.filtered_gains_w / family.own_w),
+            margin=log((signal_w + background_w) / (needed_input_w(scenario) + 1e-60)),
+            signal=log((signal_w / (background_w + scenario.decoder_noise_w)) ** 0.25),
+            noise=log((background_w / scenario.noise_w) ** 0.25),
+        )
+
+
+def squared_correlations(rows: Array, family: BeamFamily) -> Array:
+    """|x_k x_jᴴ|² / (‖x_k‖²‖x_j‖²), [n, K, K]."""
+    unit = rows / np.sqrt(family.own_w)[..., None]
+    return squared(unit @ unit.conj().mT)
+
+
+def demands(scenario: Scenario) -> list[Array]:
+    """Four features of what is asked of each user: its rate threshold and weight, and the two penalties."""
+    penalties = [np.log1p(penalty) / 4 for penalty in (scenario.rate_penalty, scenario.harvest_penalty)]
+    return [scenario.rate_thresholds / 4, scenario.rate_weights / scenario.rate_weights.mean() - 1, *penalties]
+
+
+def reserves(scenario: Scenario, observations: Array) -> list[Array]:
+    """Four features of each user's battery and queue, all 0 on a one-step scenario.
+
+    Each is given as how full it is, and as its nearness to running out or over, which matters on a finer scale.
+    """
+    if not scenario.sequential:
+        return [np.zeros(1)] * 4
+    battery, queue = storage_from_observation(scenario, observations)
+    slots_of_room = scenario.buffer_slots - queue / np.maximum(scenario.rate_thresholds, 1e-30)
+    fullness = np.split(4 * observations[:, -2 * scenario.num_users :] - 2, 2, axis=1)
+    return [*fullness, 4 / (1 + battery), 4 / (1 + np.maximum(slots_of_room + 1, 0))]
+
+
+def rzf_outcome(scenario: Scenario, start: Aligned, family: BeamFamily) -> tuple[Design, Array]:
+    """`rzf`'s design with these polarizations and beams, and what it earns [n] if the channels are as seen."""
+    design = complete(scenario, start.rows, start.differences, family.directions(start.rows), 1.0, start.tilts)
+    powers_w = received_w(scenario, start.rows, design.beams / np.sqrt(scenario.max_power_w))
+    return design, score_powers(scenario, *powers_w, design.splits, squared(design.beams).sum((1, 2))).reward

@@ -1,0 +1,176 @@
+"""The per-user form: each user's power, beam weight, split and polarization phase."""
+
+import math
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from polar_env.arrays import TINY, Array, diagonal, off_diagonal, rotor, squared, total
+from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
+from polar_env.closed_forms.doubt import planning_channels
+from polar_env.closed_forms.phases import Ports, aligned
+from polar_env.closed_forms.split import needed_input_w, split_kinks
+from polar_env.envs.forms.features import Standing, demands, log, reserves, rzf_outcome, squared_correlations
+from polar_env.envs.forms.turning import antenna_pulls, turned, user_pulls
+from polar_env.envs.forms.view import GraphLayout, View
+from polar_env.model.components import components_of
+from polar_env.model.encoding import action_from_design, channels_from_observation
+from polar_env.model.link import received_w
+from polar_env.model.objectives import LEAST_POWER_SHARE
+from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
+from polar_env.model.score import quantized
+
+POWER_RANGE = 3.0
+WEIGHT_RANGE = 6.0
+PHASE_RANGE = math.pi
+SOFTENINGS = np.exp(-1.5 * np.arange(5))
+"""The factors on `rzf`'s beam weight among which the zero action's is found."""
+ROUNDS = 8
+"""How often the users' and then the antennas' phases are turned to find the zero action's."""
+SHARPENING = math.exp(2)
+"""Those rounds use larger weights than the zero action, as good actions do."""
+
+
+class PerUserView(View):
+    """The per-user form. Nothing in it depends on the order of the users.
+
+    | a user's action | meaning, from a in [-1, 1]                                                  |
+    |-----------------|-----------------------------------------------------------------------------|
+    | power           | its share, ∝ exp(3a)                                                        |
+    | beam weight     | λ = λ₀·exp(6a): how hard the other users' beams avoid it                    |
+    | split           | ζ₀ + a³(1 - ζ₀) above 0, ζ₀ + a³ζ₀ below, where ζ₀ just feeds its harvester |
+    | phase           | ψ₀ + πa; the antennas' phases then turn once in answer                      |
+
+    docs/rl.md defines the zero action (λ₀, ζ₀, ψ₀) and lists the features.
+
+    Example:
+        >>> view = PerUserView(Scenario.load("indoor"), np.ones((3, 516), np.float32))
+        >>> view.features.shape, view.expand(np.zeros((3, 16))).shape
+        ((3, 148), (3, 172))
+    """
+
+    layout: GraphLayout = GraphLayout(user_features=25, pair_features=3, user_actions=4)  # type: ignore[misc]
+
+    def __init__(self, scenario: Scenario, observations: Array) -> None:
+        super().__init__(scenario, observations)
+        estimates = channels_from_observation(scenario, observations.astype(np.float64))
+        channels, self.error_w = planning_channels(scenario, estimates)
+        start = aligned(scenario, channels)
+        self.ports, self.tilts = start.ports, start.tilts
+        nulling = rzf_family(scenario, start.rows, self.error_w)
+        if not scenario.sequential:
+            _, self.rzf_reward = rzf_outcome(scenario, start, nulling)
+        error_w = np.zeros_like(nulling.own_w) if self.error_w is None else self.error_w
+        self.weights = _softened(scenario, start.rows, nulling.own_w, rzf_weight(scenario, error_w))
+        self.rotors = rotor(-start.differences)
+        for _ in range(ROUNDS):
+            self.rotors = _users_turned(scenario, self.ports, self.rotors, SHARPENING * self.weights)
+            self.rotors = _antennas_turned(scenario, self.ports, self.rotors, SHARPENING * self.weights)
+        self.features = self._features(observations, error_w)
+
+    @classmethod
+    def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
+        return cls.layout.flat_spaces(as_scenario(scenario).num_users)
+
+    def _features(self, observations: Array, error_w: Array) -> Array:
+        scenario, users = self.scenario, self.scenario.num_users
+        rows, _, with_users = self.ports.parts(self.rotors)
+        family, sharper = BeamFamily.of(rows, self.weights), BeamFamily.of(rows, SHARPENING * self.weights)
+        gains_w = family.unit_gains_w()
+        needs = needed_input_w(scenario) / (diagonal(gains_w) + TINY)
+        pulls, turning_share = user_pulls(rows, with_users, family, self.weights)
+        of_users = [
+            *Standing.of(scenario, rows, family),
+            log(sharper.filtered_gains_w / family.filtered_gains_w) * 2,
+            log(rzf_family(scenario, rows).filtered_gains_w / family.filtered_gains_w),
+            log(users * needs),
+            log(total(needs))[:, None] * 2,
+            log(family.own_w / scenario.decoder_noise_w) / 4 - 2,
+            log(self.weights / rzf_weight(scenario)) / 4,
+            log(self.weights * family.own_w) / 4,
+            np.sqrt(error_w / family.own_w) * 8,
+            4 * pulls.real,
+            16 * pulls.imag,
+            2 * turning_share,
+            4 * (np.vecdot(rows, with_users) / family.own_w).imag,
+            *demands(scenario),
+            *reserves(scenario, observations),
+        ]
+        leaks_w = off_diagonal(gains_w) / users
+        coupling = squared(family.mixing) / (family.own_mixing[:, None] * family.own_mixing[..., None])
+        of_pairs = [
+            squared_correlations(rows, family),
+            leaks_w / (total(leaks_w) + scenario.noise_w)[..., None],
+            coupling,
+        ]
+        return self.layout.flat(of_users, [off_diagonal(feature) for feature in of_pairs])
+
+    def expand(self, actions: Array) -> Array:
+        scenario, users = self.scenario, self.scenario.num_users
+        power, weight, split, phase = self._clipped(actions, 4 * users).reshape(-1, users, 4).transpose(2, 0, 1)
+        weights, rotors = self.weights * np.exp(WEIGHT_RANGE * weight), self.rotors.copy()
+        if components_of(scenario).user_polarization.turns:
+            rotors[:, -users:] = _settable(scenario, rotors[:, -users:] * rotor(-PHASE_RANGE * phase))
+        rotors = _antennas_turned(scenario, self.ports, rotors, weights)
+        rows = self.ports.parts(rotors)[0]
+        directions = BeamFamily.of(rows, weights).directions(rows)
+        shares = np.exp(POWER_RANGE * power)
+        design = complete(scenario, rows, -np.angle(rotors), directions, shares, self.tilts, self.error_w)
+        beams = design.beams / math.sqrt(scenario.max_power_w)
+        if components_of(scenario).objective.scales_power:
+            beams = _relevelled(beams, power.mean(1))
+        splits = _splits(scenario, *received_w(scenario, rows, beams), design.splits, split)
+        design = design._replace(beams=beams * math.sqrt(scenario.max_power_w), splits=splits)
+        return action_from_design(design, scenario)
+
+
+def _softened(scenario: Scenario, rows: Array, own_w: Array, nulling: Array) -> Array:
+    """λ₀ [n, K]: `nulling`, softened until the power budget can feed every harvester, where any beams could."""
+    needed_w, weights = needed_input_w(scenario), nulling.copy()
+    starving = np.flatnonzero(total(needed_w / own_w) <= 1)
+    for softening in SOFTENINGS[1:]:
+        direct_w = diagonal(BeamFamily.of(rows[starving], weights[starving]).unit_gains_w())
+        starving = starving[total(needed_w / (direct_w + TINY)) > 1]
+        weights[starving] = nulling[starving] * softening
+    return weights
+
+
+def _settable(scenario: Scenario, rotors: Array) -> Array:
+    """The nearest rotors that the phase shifters can take."""
+    return rotors if scenario.phase_bits is None else rotor(quantized(scenario, np.angle(rotors)))
+
+
+def _users_turned(scenario: Scenario, ports: Ports, rotors: Array, weights: Array) -> Array:
+    if not components_of(scenario).user_polarization.turns:
+        return rotors
+    rows, _, turning = ports.parts(rotors)
+    pulls, _ = user_pulls(rows, turning, BeamFamily.of(rows, weights), weights)
+    antennas, users = np.split(rotors, [scenario.num_antennas], axis=1)
+    return np.concatenate([antennas, _settable(scenario, turned(users, pulls))], axis=1)
+
+
+def _antennas_turned(scenario: Scenario, ports: Ports, rotors: Array, weights: Array) -> Array:
+    if not components_of(scenario).bs_polarization.turns:
+        return rotors
+    rows, turning, _ = ports.parts(rotors)
+    pulls = antenna_pulls(rows, turning, BeamFamily.of(rows, weights), weights)
+    antennas, users = np.split(rotors, [scenario.num_antennas], axis=1)
+    return np.concatenate([_settable(scenario, turned(antennas, pulls)), users], axis=1)
+
+
+def _relevelled(beams: Array, mean_power: Array) -> Array:
+    """Where the objective counts transmit power, the mean power action moves its level by up to 40 dB either way."""
+    share = squared(beams).sum((1, 2)) + TINY
+    wanted = np.clip(share / LEAST_POWER_SHARE ** (mean_power**3), LEAST_POWER_SHARE, 1)
+    return beams * np.sqrt(wanted / share)[:, None, None]
+
+
+def _splits(scenario: Scenario, signal_w: Array, background_w: Array, best: Array, action: Array) -> Array:
+    """ζ₀ just feeds the harvester where both thresholds can be met, and is the best for the reward elsewhere.
+
+    Under an estimation error the best split may leave the harvester a margin, and ζ₀ keeps it. The cube keeps
+    exploration near ζ₀ from starving the harvester.
+    """
+    just_harvests, just_decodes = split_kinks(scenario, signal_w, background_w)
+    centre = np.where((just_decodes <= just_harvests) & (just_harvests > 0), np.minimum(just_harvests, best), best)
+    return centre + action**3 * np.where(action > 0, 1 - centre, centre)

@@ -1,0 +1,133 @@
+"""What every form is: a view of full observations, which expands its own actions to full ones."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from gymnasium.spaces import Box, Dict
+
+from polar_env.arrays import Array, clip
+from polar_env.model.checks import checked_action
+from polar_env.model.dynamics import sequential_observation_space
+from polar_env.model.encoding import action_space, observation_space
+from polar_env.model.scenario import Scenario, ScenarioLike
+
+FEATURE_LIMIT = 5.0
+
+
+def bounded(features: Array) -> Array:
+    """Features as float32 within their space."""
+    return clip(features, -FEATURE_LIMIT, FEATURE_LIMIT).astype(np.float32)
+
+
+def feature_box(*shape: int) -> Box:
+    """The space of `bounded` features."""
+    return Box(-FEATURE_LIMIT, FEATURE_LIMIT, shape, np.float32)
+
+
+class GraphLayout(NamedTuple):
+    """The sizes of a form with features for each user and each pair of users, and numbers to choose for each user.
+
+    The flat observation is the users' block [K, user_features] and then the pairs' [K, K, pair_features], and the
+    flat action is [K, user_actions], all row-major.
+
+    Example:
+        >>> layout = GraphLayout(user_features=3, pair_features=1, user_actions=2)
+        >>> {name: block.shape for name, block in layout.structured(np.zeros(28), users=4).items()}
+        {'users': (4, 3), 'pairs': (4, 4, 1)}
+    """
+
+    user_features: int
+    pair_features: int
+    user_actions: int
+
+    def size(self, users: int) -> int:
+        """The length of the flat observation."""
+        return users * (self.user_features + users * self.pair_features)
+
+    def flat_spaces(self, users: int) -> tuple[Box, Box]:
+        """The flat observation's and action's spaces."""
+        return feature_box(self.size(users)), Box(-1, 1, (users * self.user_actions,), np.float32)
+
+    def structured_spaces(self, users: int) -> tuple[Dict, Box]:
+        """The structured observation's and action's spaces."""
+        blocks = Dict(users=feature_box(users, self.user_features), pairs=feature_box(users, users, self.pair_features))
+        return blocks, Box(-1, 1, (users, self.user_actions), np.float32)
+
+    def flat(self, of_users: list[Array], of_pairs: list[Array]) -> Array:
+        """Flat observations [n, size], from each feature of the users [n, K] and of the pairs [n, K, K]."""
+        blocks = [np.stack(np.broadcast_arrays(*features), axis=-1) for features in (of_users, of_pairs)]
+        return bounded(np.concatenate([block.reshape(len(block), -1) for block in blocks], axis=1))
+
+    def structured(self, flat: Array, users: int) -> dict[str, Array]:
+        """The two blocks of flat observations [..., size], NumPy or torch."""
+        batch, border = flat.shape[:-1], users * self.user_features
+        return {
+            "users": flat[..., :border].reshape(*batch, users, self.user_features),
+            "pairs": flat[..., border : self.size(users)].reshape(*batch, users, users, self.pair_features),
+        }
+
+
+class View(ABC):
+    """Full observations [n, size] as one form sees them. Every array that it holds has n rows."""
+
+    layout: ClassVar[GraphLayout | None] = None
+    """How the features divide among users and pairs, if they do."""
+    features: Array
+    """The form's observations, float32 [n, size]."""
+    rzf_reward: Array | None = None
+    """What `rzf` earns on the observed channels [n]: a baseline for learning one-step episodes."""
+
+    def __init__(self, scenario: Scenario, observations: Array) -> None:
+        self.scenario = scenario
+
+    @classmethod
+    @abstractmethod
+    def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
+        """The flat observation's and action's spaces."""
+
+    @abstractmethod
+    def expand(self, actions: Array) -> Array:
+        """The full actions for the form's flat actions [n, size]."""
+
+    def expand_one(self, row: int, action: Array) -> Array:
+        """The full action for one row's flat action, which is already checked and float32."""
+        return self.take(slice(row, row + 1)).expand(action[None])[0]
+
+    def take(self, rows: Array | slice) -> Self:
+        """The view of these rows, which may repeat."""
+        taken = copy.copy(self)
+        vars(taken).update({name: _rows_of(value, rows) for name, value in vars(self).items()})
+        return taken
+
+    def _clipped(self, actions: Array, size: int) -> Array:
+        return clip(checked_action(actions, (len(self.features), size)).astype(np.float64), -1.0, 1.0)
+
+
+def _rows_of(value: Any, rows: Array | slice) -> Any:
+    if isinstance(value, tuple):
+        return type(value)(*(_rows_of(part, rows) for part in value))
+    return value[rows] if isinstance(value, np.ndarray) else value
+
+
+class FullView(View):
+    """The env's own observation and action.
+
+    Example:
+        >>> [space.shape for space in FullView.spaces("indoor")]
+        [(516,), (172,)]
+    """
+
+    def __init__(self, scenario: Scenario, observations: Array) -> None:
+        super().__init__(scenario, observations)
+        self.features = observations.astype(np.float32)
+
+    @classmethod
+    def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
+        scenario = Scenario.load(scenario)
+        observed = sequential_observation_space if scenario.sequential else observation_space
+        return observed(scenario), action_space(scenario)
+
+    def expand(self, actions: Array) -> Array:
+        return actions

@@ -1,0 +1,227 @@
+"""The forms as wrappers of the single and the native vector envs. Each form's view describes its numbers."""
+
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Box, Space
+from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorObservationWrapper, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from polar_env.arrays import Array
+from polar_env.envs.env import SingleEnv
+from polar_env.envs.forms.table import view_class
+from polar_env.envs.forms.view import View
+from polar_env.envs.info import Info
+from polar_env.envs.vector import NativeVectorEnv
+from polar_env.errors import InputError
+from polar_env.model.checks import checked_action
+from polar_env.model.scenario import Scenario
+
+_CHANGING = gym.ObservationWrapper, gym.ActionWrapper, VectorObservationWrapper, VectorActionWrapper
+
+
+class _Form:
+    """What the single and the vector wrappers share: the spaces, the open view, and the check on what lies beneath."""
+
+    form: ClassVar[str]
+    env: Any
+
+    def _set_up(self, flat: bool) -> tuple[Space[Any], Box]:
+        """The spaces of one env."""
+        self._native: Any = self.env.unwrapped
+        self._view_class = view_class(self.form, self.scenario)
+        self._layout = None if flat else self._view_class.layout
+        self._view: View | None = None
+        layer = self.env
+        while layer is not self._native:
+            if isinstance(layer, (*_CHANGING, _Form)):
+                raise self._misplaced(type(layer).__name__, "observations or actions")
+            layer = layer.env
+        users = self.scenario.num_users
+        return self._layout.structured_spaces(users) if self._layout else self._view_class.spaces(self.scenario)
+
+    @property
+    def scenario(self) -> Scenario:
+        """The env's scenario. Setting it sets the env's."""
+        return self._native.scenario
+
+    @scenario.setter
+    def scenario(self, scenario: Scenario) -> None:
+        self._native.scenario = scenario
+
+    def _misplaced(self, wrapper: str, what: str) -> InputError:
+        return InputError(
+            f"{type(self).__name__} needs the env's own {what}, which {wrapper} changes; put that wrapper outside it"
+        )
+
+    def _require_unchanged(self, what: str, ours: Any, native: Array) -> None:
+        if ours is not native and (not isinstance(ours, np.ndarray) or ours.tobytes() != native.tobytes()):
+            raise self._misplaced("a wrapper beneath it", what)
+
+    def _open_view(self) -> View:
+        """The view that the next action answers. It follows a scenario that was set since the last observation."""
+        if self._view is None:
+            raise ResetNeeded("there is no episode yet; call reset() first")
+        return self._view if self._view.scenario is self._native.scenario else self._look_afresh()
+
+    def _look_afresh(self) -> View:
+        self._view = self._view_class(self.scenario, np.atleast_2d(self._native.observation))
+        return self._view
+
+    def _shown(self, features: Array) -> Any:
+        features = features.copy()
+        return self._layout.structured(features, self.scenario.num_users) if self._layout else features
+
+
+class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.RecordConstructorArgs):
+    """A single env in a form. On a one-step scenario, `info` gains `rzf_reward`."""
+
+    def __init__(self, env: gym.Env[Array, Array], flat: bool = True) -> None:
+        gym.Wrapper.__init__(self, env)
+        if not isinstance(getattr(env, "unwrapped", None), SingleEnv):
+            raise InputError(f"{type(self).__name__} wraps a single env of polar-swipt, got {type(env).__name__}")
+        self.observation_space, self.action_space = self._set_up(flat)
+        self._action_shape = self.action_space.shape
+        self._block: Array | None = None
+        self._row = 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._answer(self._look(observation), info)
+
+    def step(self, action: Array) -> tuple[Any, Any, bool, bool, Info]:
+        view = self._open_view()
+        full = view.expand_one(self._row, checked_action(action, self._action_shape).ravel())
+        observation, reward, terminated, truncated, info = self.env.step(full)
+        self._require_unchanged("actions", full, self._native.action)
+        features, info = self._answer(view if terminated else self._look(observation), info)
+        return features, reward, terminated, truncated, info
+
+    def _look(self, observation: Array) -> View:
+        """One-step draws are made in blocks, and viewing a block costs little more than viewing one of them."""
+        self._require_unchanged("observations", observation, self._native.observation)
+        scenario = self._native.scenario
+        if scenario.sequential or scenario is not self._native.base_scenario:
+            return self._look_afresh()
+        block, self._row = self._native.read_ahead
+        if block is not self._block or self._view is None or self._view.scenario is not scenario:
+            self._block, self._view = block, self._view_class(scenario, block)
+        return self._view
+
+    def _look_afresh(self) -> View:
+        self._block, self._row = None, 0
+        return super()._look_afresh()
+
+    def _answer(self, view: View, info: Info) -> tuple[Any, Info]:
+        if view.rzf_reward is not None:
+            info["rzf_reward"] = float(view.rzf_reward[self._row])
+        return self._shown(view.features[self._row]), info
+
+
+class VectorFormWrapper(_Form, VectorWrapper):
+    """A native vector env in a form, in any autoreset mode. On a one-step scenario, `info` gains `rzf_reward`."""
+
+    def __init__(self, env: VectorEnv[Array, Array, Array], flat: bool = True) -> None:
+        name = type(self).__name__
+        if not isinstance(getattr(env, "unwrapped", None), NativeVectorEnv):
+            single = name.removesuffix("Vector")
+            raise InputError(f"{name} wraps the native vector env; for other kinds, wrap each env in {single}")
+        VectorWrapper.__init__(self, env)
+        self.single_observation_space, self.single_action_space = self._set_up(flat)
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+        self.action_space = batch_space(self.single_action_space, env.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._view = view = self._view_of(observations)
+        return self._shown(view.features), info | self._baseline(view, info)
+
+    def step(self, actions: Array) -> tuple[Any, Array, Array, Array, Info]:
+        view = self._open_view()
+        full = view.expand(checked_action(actions, self.action_space.shape).reshape(self.num_envs, -1))
+        observations, rewards, terminated, truncated, info = self.env.step(full)
+        self._require_unchanged("actions", full, self._native.action)
+        is_same_draw = terminated.all() and "final_obs" not in info
+        self._view = following = view if is_same_draw else self._view_of(observations)
+        if "final_obs" not in info:
+            return (
+                self._shown(following.features),
+                rewards,
+                terminated,
+                truncated,
+                info | self._baseline(following, info),
+            )
+        ended = view if terminated.any() else self._view_class(self._native.ended_scenario, info["final_obs"])
+        baseline = self._baseline(view, info)
+        info |= baseline | {"final_obs": self._shown(ended.features), "final_info": info["final_info"] | baseline}
+        return self._shown(following.features), rewards, terminated, truncated, info
+
+    def _view_of(self, observations: Array) -> View:
+        self._require_unchanged("observations", observations, self._native.observation)
+        return self._view_class(self.scenario, observations)
+
+    def _baseline(self, view: View, info: Info) -> Info:
+        if view.rzf_reward is None:
+            return {}
+        return {"rzf_reward": view.rzf_reward.copy(), "_rzf_reward": info["_sum_rate"].copy()}
+
+
+class Compact(FormWrapper):
+    """A single env in the compact form: `CompactView`, or on a sequential scenario each user's prices.
+
+    Example:
+        >>> Compact(gym.make("PolarSWIPT-v0", scenario="indoor")).action_space.shape
+        (8,)
+    """
+
+    form = "compact"
+
+    def __init__(self, env: gym.Env[Array, Array]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+
+class CompactVector(VectorFormWrapper):
+    """`Compact` for a native vector env.
+
+    Example:
+        >>> CompactVector(gym.make_vec("PolarSWIPT-v0", 3, scenario="indoor")).reset(seed=0)[0].shape
+        (3, 26)
+    """
+
+    form = "compact"
+
+    def __init__(self, env: VectorEnv[Array, Array, Array]) -> None:
+        super().__init__(env)
+
+
+class PerUser(FormWrapper):
+    """A single env in the per-user form, which `PerUserView` describes.
+
+    Args:
+        flat: False makes the observation a `Dict` of "users" [K, 25] and "pairs" [K, K, 3], and the action [K, 4].
+
+    Example:
+        >>> observation, _ = PerUser(gym.make("PolarSWIPT-v0", scenario="indoor"), flat=False).reset(seed=0)
+        >>> observation["users"].shape, observation["pairs"].shape
+        ((4, 25), (4, 4, 3))
+    """
+
+    form = "per-user"
+
+    def __init__(self, env: gym.Env[Array, Array], flat: bool = True) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, flat=flat)
+        super().__init__(env, flat)
+
+
+class PerUserVector(VectorFormWrapper):
+    """`PerUser` for a native vector env.
+
+    Example:
+        >>> PerUserVector(gym.make_vec("PolarSWIPT-v0", 3, scenario="indoor"), flat=False).action_space.shape
+        (3, 4, 4)
+    """
+
+    form = "per-user"
