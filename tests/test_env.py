@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
-from helpers import literal_score
+from helpers import awkward, literal_score, random_scenario
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import agents
-from polar_env import ENV_ID, Compact, CompactVector, InputError, Scenario, sample_channels
+from polar_env import ENV_ID, SEQUENTIAL_ID, Compact, CompactVector, InputError, Scenario, sample_channels, score
+from polar_env.envs.quick_score import quick_score
 from polar_env.envs.render.panels import beam_patterns
+from polar_env.model.encoding import action_size
 
 
 @pytest.mark.parametrize("compact", [False, True])
@@ -151,3 +153,58 @@ def test_video_window_and_vector_frames_need_no_screen():
     vector.step(vector.action_space.sample())
     first, second = vector.render()
     assert (first != second).any()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_compiled_score_is_the_score(seed):
+    scenario, rng = random_scenario(seed, extreme=seed % 4 == 0), np.random.default_rng(seed)
+    kinds = [None, "adaptive", "amplitude-phase", "linear", "circular", "slant"]
+    scenario = scenario.varied(
+        bs_polarization=kinds[rng.integers(6)],
+        user_polarization=kinds[rng.integers(6)],
+        phase_bits=[None, 1, 3][seed % 3],
+        user_gain_db=[None, -3][rng.integers(2)],
+        objective=rng.choice(["sum-rate", "min-rate", "energy-efficiency", "transmit-power"]),
+    )
+    channels = awkward(sample_channels(scenario, 3, seed))
+    actions = rng.uniform(-1.2, 1.2, (len(channels), action_size(scenario))).astype(np.float32)
+    actions[1], actions[2] = 0, np.round(4 * actions[2]) / 4  # Silence, and phases halfway between two steps.
+    exact = score(scenario, channels.astype(complex), actions)
+    for name, expected in exact._asdict().items():
+        for rows in (slice(None), 2):
+            found = getattr(quick_score(scenario, channels[rows], actions[rows]), name)
+            np.testing.assert_allclose(
+                found, expected[rows], 1e-6, 1e-18 if name == "harvested_w" else 1e-6, err_msg=name
+            )
+
+
+@pytest.mark.parametrize("name", [ENV_ID, SEQUENTIAL_ID])
+def test_an_array_too_large_for_the_compiled_score(name):
+    env = gym.make(name, num_users=2, antennas_x=20, antennas_z=20).unwrapped
+    env.reset(seed=0)
+    channels, action = env.channels, env.action_space.sample()
+    np.testing.assert_allclose(
+        env.step(action)[4]["rates"], literal_score(env.scenario, channels, action)[1], atol=1e-4
+    )
+
+
+def coloured(image):
+    """How many pixels have the first user's blue."""
+    return int((abs(image.astype(int) - [31, 119, 180]).max(-1) < 20).sum())
+
+
+def test_a_frame_shows_batteries_and_queues_and_nothing_of_earlier_frames():
+    fields = {"harvest_threshold_dbm": [-30, None], "rate_threshold": [1, 0], "objective": "energy-efficiency"}
+    env = gym.make(SEQUENTIAL_ID, render_mode="rgb_array", num_users=2, user_polarization="amplitude-phase", **fields)
+    env.reset(seed=0)
+    frames = [env.render()]
+    for steps in (20, 60):
+        for _ in range(steps):
+            env.step(np.full(env.action_space.shape, 0.5))
+        frames.append(env.render())
+    assert frames[0].shape == (800, 960, 3)
+    for half in (slice(0, 480), slice(480, 960)):
+        before, early, late = (coloured(image[620:, half]) for image in frames)
+        assert 0 == before < early < late
+    env.reset(seed=0)
+    np.testing.assert_array_equal(env.render(), frames[0])

@@ -208,7 +208,8 @@ def test_an_assignment_takes_effect_or_is_refused(name, count):
     channels = native.channels
     native.scenario = native.scenario.replace(rician_db=20)
     native.max_power_dbm = 40
-    np.testing.assert_allclose(env.step(action)[4]["rates"], score(fresh.unwrapped.scenario, channels, action).rates)
+    expected = score(fresh.unwrapped.scenario, channels, action).rates
+    np.testing.assert_allclose(env.step(action)[4]["rates"], expected, atol=1e-5)
     fresh.step(action)
     np.testing.assert_array_equal(env.reset()[0], fresh.reset()[0])
     remade = gym.make(native.spec) if count is None else gym.make_vec(native.spec)

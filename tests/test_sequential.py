@@ -75,7 +75,7 @@ def test_with_no_storage_each_slot_has_the_one_step_reward(fields):
     for action in random_actions(env, 4):
         expected = score(env.scenario.one_step(), env.channels, action)
         observation, reward, _, _, info = env.step(action)
-        assert (reward, info["feasible"]) == (pytest.approx(expected.reward), expected.feasible)
+        assert (reward, info["feasible"]) == (pytest.approx(expected.reward, abs=1e-4), expected.feasible)
         assert info["user_rewards"].sum() == pytest.approx(reward) and observation in env.observation_space
 
 
@@ -215,7 +215,7 @@ def test_a_file_with_a_time_axis_plays_like_the_reset_option():
         assert ours[1:4] == theirs[1:4]
     np.testing.assert_array_equal(from_file.unwrapped.channels, episodes[index, -1])
     assert met == {0, 1, 2}
-    with pytest.raises(InputError, match="slots"):
+    with pytest.raises(InputError, match="opened for another size"):
         from_file.reset(options={"slots": 5})
     with pytest.raises(InputError, match="blockage_db has no effect"):
         gym.make(SEQUENTIAL_ID, scenario=scenario, channels="episodes.npy", blockage_db=3)

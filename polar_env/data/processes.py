@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from polar_env.arrays import Array
+from polar_env.arrays import Array, Channels, Mask, PerUser, Real
 from polar_env.model.channels.fading import Fading
 from polar_env.model.channels.rician import gaussian
 from polar_env.model.scenario import Scenario
@@ -21,10 +21,10 @@ BRANCHES = {"channels": 0, "events": 1, "errors": 2, "choice": 3}
 class EpisodeGenerators:
     """One generator for each episode."""
 
-    def __init__(self, seeds: Iterable[int], branch: str) -> None:
+    def __init__(self, seeds: Iterable[int] | Array, branch: str) -> None:
         self.each = [np.random.default_rng([BRANCHES[branch], int(seed)]) for seed in seeds]
 
-    def uniforms(self, *shape: int) -> Array:
+    def uniforms(self, *shape: int) -> Real:
         """float32 [episodes, *shape] on [0, 1)."""
         numbers = np.empty((len(self.each), *shape), np.float32)
         for rng, row in zip(self.each, numbers, strict=True):
@@ -48,17 +48,18 @@ class FadingProcess:
             self._antenna_mixing = np.array([fading.antenna_mixing for fading in fadings], np.complex64)[:, None]
         self._last: Array | None = None
 
-    def channels(self, slots: int) -> Array:
+    def channels(self, slots: int) -> Channels:
         """Complex64 [episodes, slots, K, N, 2, 2]."""
         uniforms = self._generators.uniforms(slots, math.prod(self._parts_shape))
         fresh = gaussian(1.0, uniforms).transpose(1, 2, 0, 3)
         parts = np.multiply(fresh, math.sqrt(1 - self._correlation**2), out=uniforms.reshape(fresh.shape))
-        for slot in range(slots):
-            if self._last is None:
-                parts[:, slot] = fresh[:, slot]
-            else:
-                parts[:, slot] += self._correlation * self._last
-            self._last = parts[:, slot]
+        by_slot, correlation, last = list(parts.swapaxes(0, 1)), np.array(self._correlation, np.float32), self._last
+        if last is None:
+            last = by_slot.pop(0)
+            last[...] = fresh[:, 0]
+        for now in by_slot:
+            last = np.add(now, correlation * last, out=now)
+        self._last = last
         scattered = (parts.reshape(len(parts), slots, *self._parts_shape) @ self._mixing).view(np.complex64)
         if self._antenna_mixing is not None:
             scattered = self._antenna_mixing @ scattered
@@ -76,19 +77,21 @@ class BlockageProcess:
         self._begins = share / ((1 - share) * scenario.blocked_slots)
         self._last: Array | None = None
 
-    def blocked(self, uniforms: Array) -> Array:
+    def blocked(self, uniforms: Real) -> Mask:
         """Who is blocked, from uniforms [episodes, slots, K]."""
         stays, blocked = uniforms < self._stays, uniforms < self._begins
-        for slot in range(uniforms.shape[1]):
-            if self._last is None:
-                blocked[:, slot] = uniforms[:, slot] < self._share
+        last = self._last
+        for now, if_blocked in zip(blocked.swapaxes(0, 1), stays.swapaxes(0, 1), strict=True):
+            if last is None:
+                np.less(uniforms[:, 0], self._share, out=now)
             else:
-                np.copyto(blocked[:, slot], stays[:, slot], where=self._last)
-            self._last = blocked[:, slot]
+                np.putmask(now, last, if_blocked)
+            last = now
+        self._last = last
         return blocked.copy()
 
 
-def bursts(scenario: Scenario, uniforms: Array) -> Array:
+def bursts(scenario: Scenario, uniforms: Real) -> PerUser:
     """Arrivals of R_th / p with probability p, from uniforms [..., K]."""
     probability = scenario.arrival_probability
     return (uniforms < probability) * (scenario.rate_thresholds / probability)

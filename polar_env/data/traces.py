@@ -1,12 +1,12 @@
 """Seeded episodes of a sequential scenario, slot by slot: channels, observations and arrivals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from polar_env import budgets
-from polar_env.arrays import Array
+from polar_env.arrays import Channels, Indices, Mask, Observations, PerUser, Real
 from polar_env.data.processes import BlockageProcess, EpisodeGenerators, FadingProcess, bursts
 from polar_env.data.sampler import draws_within, estimated
 from polar_env.errors import InputError
@@ -21,13 +21,13 @@ MOST_SLOTS_AHEAD = 64
 class Slot(NamedTuple):
     """One slot of n episodes."""
 
-    channels: Array
+    channels: Channels
     """The true G, complex64 [n, K, N, 2, 2]."""
-    observations: Array
+    observations: Observations
     """The one-step observation of the estimate, float32 [n, K(8N + 1)]."""
-    arrivals: Array
+    arrivals: PerUser
     """The data that arrives before the agent acts, float64 [n, K], in bit/Hz."""
-    blocked: Array
+    blocked: Mask
     """Who is blocked, bool [n, K]. Nobody is where the channels were given."""
 
 
@@ -36,11 +36,11 @@ class EpisodePool(Protocol):
 
     def __len__(self) -> int: ...
 
-    def read_slots(self, indices: Array, start: int, stop: int) -> Array:
+    def read_slots(self, indices: Indices, start: int, stop: int) -> Channels:
         """Those slots of those episodes, as complex64 [len(indices), stop - start, K, N, 2, 2]."""
 
 
-def episode_seeds(rng: np.random.Generator, count: int) -> Array:
+def episode_seeds(rng: np.random.Generator, count: int) -> Indices:
     """The seeds of the next `count` episodes, uint64 [count]. The sequence does not depend on how it is cut.
 
     Examples:
@@ -72,19 +72,19 @@ class Traces:
     def __init__(
         self,
         scenario: ScenarioLike,
-        seeds: Any,
+        seeds: Sequence[int] | Indices,
         pool: EpisodePool | None = None,
-        indices: Array | None = None,
+        indices: Indices | None = None,
         *,
-        channels: Array | None = None,
-        arrivals: Array | None = None,
+        channels: Channels | None = None,
+        arrivals: PerUser | None = None,
     ) -> None:
         self.scenario = scenario = as_scenario(scenario)
         shape = (len(seeds), scenario.slots)
         self._channels = None if channels is None else checked_channels(channels, (*shape, *scenario.channel_shape))
         self._arrivals = None if arrivals is None else checked_arrivals(arrivals, (*shape, scenario.num_users))
         self._pool, self._fading, self._blockage = pool, None, None
-        self.positions_m: Array | None = None
+        self.positions_m: Real | None = None
         """The users' positions [n, K, 3], where the channels come from a model that has them."""
         if channels is None and pool is None:
             generators, model = EpisodeGenerators(seeds, "channels"), components_of(scenario).channel
@@ -95,7 +95,7 @@ class Traces:
                 self.positions_m = np.array([each.positions_m for each in fadings])
         elif pool is not None:
             if indices is None:
-                indices = [rng.integers(len(pool)) for rng in EpisodeGenerators(seeds, "choice").each]
+                indices = np.array([rng.integers(len(pool)) for rng in EpisodeGenerators(seeds, "choice").each])
             self._indices = np.asarray(indices)
         self._events = EpisodeGenerators(seeds, "events")
         self._errors = None if scenario.estimation_nmse_db is None else EpisodeGenerators(seeds, "errors")
@@ -142,14 +142,14 @@ class Traces:
             arrivals = self._arrivals[:, start:stop] if start < scenario.slots else np.zeros(blocked.shape)
         return Slot(channels, observation_from_channels(estimates), arrivals, blocked)
 
-    def _given_channels(self, start: int, stop: int) -> Array:
+    def _given_channels(self, start: int, stop: int) -> Channels:
         start, stop = min(start, self.scenario.slots - 1), min(stop, self.scenario.slots)
         if self._channels is None and self._pool is not None:
             return self._pool.read_slots(self._indices, start, stop)
         return np.asarray(self._channels)[:, start:stop]
 
 
-def checked_arrivals(arrivals: Any, shape: tuple[int, ...]) -> Array:
+def checked_arrivals(arrivals: Any, shape: tuple[int, ...]) -> PerUser:
     """A private float64 copy of a user's arrivals."""
     array = checked("arrivals", arrivals, shape, "fiu").astype(np.float64)
     if (array < 0).any():

@@ -76,14 +76,6 @@ def check_same_shapes(old: Scenario, new: Scenario) -> None:
         raise InputError(f"changing {', '.join(causes)} would change this env's spaces; make a new env")
 
 
-def check_pool(pool: Any, scenario: Scenario) -> None:
-    """Refuse a channel file that was opened for other sizes."""
-    if isinstance(pool, ChannelFile):
-        held, needed = ((each.slots, *each.channel_shape[:2]) for each in (pool.scenario, scenario))
-        if held != needed:
-            raise InputError(f"{pool.path} was opened with (slots, K, N) = {held}, but the scenario has {needed}")
-
-
 def check_option_names(names: Iterable[str], others: Iterable[str], scenario: Scenario) -> None:
     """Refuse a near miss of a reset option that is not a scenario field. The scenario refuses the rest."""
     fields = dict(scenario)
@@ -110,6 +102,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, Scenario):
         preset, fields = value.nearest_preset()
         return {"preset": preset} | plain(fields) if fields else preset
+    if isinstance(value, ChannelFile) and value.arguments is not None:
+        return plain(value.arguments)
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
     if isinstance(value, Mapping):
         return {name: plain(each) for name, each in value.items()}
     if isinstance(value, np.ndarray | np.generic):

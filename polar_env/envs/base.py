@@ -9,9 +9,11 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 
 from polar_env.arrays import Array
+from polar_env.data.files import ChannelFile
 from polar_env.envs import arguments
 from polar_env.envs.arguments import ChannelsLike, EnvScenario
-from polar_env.envs.episodes import Episodes, Scene
+from polar_env.envs.episodes import Episodes
+from polar_env.envs.scene import Scene
 from polar_env.envs.streams import Stream
 from polar_env.errors import InputError, unknown
 from polar_env.model.components import components_of
@@ -35,6 +37,8 @@ class EnvBase:
 
     episodes_class: ClassVar[type[Episodes]]
     metadata: dict[str, Any]
+    _np_random: np.random.Generator | None
+    _np_random_seed: int | None
     scenario_source: ScenarioSource | None = None
     """If set, it is called with the env's generator for the scenario of each new episode."""
     action: Array | None = None
@@ -110,7 +114,7 @@ class EnvBase:
         self._main_stream().shared_rng()
 
     @property
-    def np_random_seed(self) -> int:
+    def np_random_seed(self) -> Any:
         self._main_stream()
         return self._np_random_seed
 
@@ -134,7 +138,8 @@ class EnvBase:
     def _check_scenario(self, scenario: Scenario) -> Scenario:
         arguments.check_kind(scenario, self.episodes_class.TRUNCATES)
         arguments.check_same_shapes(self._base_scenario, scenario)
-        arguments.check_pool(self._pool, scenario)
+        if isinstance(self._pool, ChannelFile):
+            self._pool.require_fits(scenario)
         if scenario.sequential and self._pool is None:
             components_of(scenario).channel.require_fading()
         return scenario

@@ -4,18 +4,20 @@ All rows usually begin together, and are one batch. Resetting some of them start
 rows over from the earlier ones.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import Array
-from polar_env.envs.episodes import Episodes, Scene
+from polar_env.arrays import Actions, Array, Channels, Indices, Mask, Observations, Real
+from polar_env.envs.episodes import Episodes
 from polar_env.envs.info import Info
+from polar_env.envs.scene import Scene
+from polar_env.model.scenario import Scenario
 
 
 class Cohort(NamedTuple):
-    rows: Array
+    rows: Indices
     episodes: Episodes
 
 
@@ -24,9 +26,6 @@ class Cohorts:
 
     def __init__(self, count: int, cohorts: Sequence[Cohort]) -> None:
         self._count, self._cohorts = count, cohorts
-
-    def __iter__(self) -> Iterator[Cohort]:
-        return iter(self._cohorts)
 
     def joined_by(self, newest: Cohort) -> "Cohorts":
         """These cohorts and a new one, less those with no row left."""
@@ -40,11 +39,18 @@ class Cohorts:
                     taken[cohort.rows] = True
         return Cohorts(self._count, kept)
 
-    def split(self, values: Array) -> list[Array]:
-        """Each cohort's part of an array of all rows."""
-        return [values] if len(self._cohorts) == 1 else [values[cohort.rows] for cohort in self._cohorts]
+    def step(self, scenario: Scenario, actions: Actions, rendered: bool, idle: Episodes | None) -> tuple[Real, Info]:
+        """The rewards and `info` of all rows. The `idle` episodes have only just begun, and ignore their actions."""
+        if len(self._cohorts) == 1 and idle is None:
+            return self._cohorts[0].episodes.step(scenario, actions, rendered)
+        steps = [
+            (np.zeros(len(rows)), each.first_info()) if each is idle else each.step(scenario, actions[rows], rendered)
+            for rows, each in self._cohorts
+        ]
+        rewards, infos = zip(*steps, strict=True)
+        return self._merged(rewards), {key: self._merged([info[key] for info in infos]) for key in infos[0]}
 
-    def merged(self, parts: Sequence[Array]) -> Array:
+    def _merged(self, parts: Sequence[Array]) -> Array:
         """One array of all rows, from one for each cohort."""
         if len(parts) == 1:
             return parts[0]
@@ -53,21 +59,22 @@ class Cohorts:
             whole[cohort.rows] = part
         return whole
 
-    def merged_info(self, infos: Sequence[Info]) -> Info:
-        return infos[0] if len(infos) == 1 else {key: self.merged([info[key] for info in infos]) for key in infos[0]}
+    @property
+    def any_over(self) -> bool:
+        return any(episodes.over for _, episodes in self._cohorts)
 
     @property
-    def over(self) -> Array:
+    def over(self) -> Mask:
         """The rows whose episode has ended."""
-        return self.merged([np.full(len(rows), episodes.over) for rows, episodes in self._cohorts])
+        return self._merged([np.array(episodes.over).repeat(len(rows)) for rows, episodes in self._cohorts])
 
     @property
-    def observations(self) -> Array:
-        return self.merged([episodes.observations for _, episodes in self._cohorts])
+    def observations(self) -> Observations:
+        return self._merged([episodes.observations for _, episodes in self._cohorts])
 
     @property
-    def channels(self) -> Array:
-        return self.merged([episodes.channels for _, episodes in self._cohorts])
+    def channels(self) -> Channels:
+        return self._merged([episodes.channels for _, episodes in self._cohorts])
 
     def scenes(self, most: int) -> list[Scene]:
         """The scenes of the first rows."""

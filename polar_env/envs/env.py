@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.error import ResetNeeded
 
-from polar_env.arrays import Array
+from polar_env.arrays import Array, Channels, Observations
 from polar_env.envs.arguments import ChannelsLike, EnvScenario
 from polar_env.envs.base import RENDER_MODES, EnvBase
 from polar_env.envs.episodes import Episodes, OneStepEpisodes, Share
@@ -31,16 +31,16 @@ class SingleEnv(EnvBase, gym.Env[Array, Array]):
         self._episode: Episodes | None = None
 
     @property
-    def channels(self) -> Array:
+    def channels(self) -> Channels:
         """The true G behind the last observation, [K, N, 2, 2]."""
         return self._begun().channels.copy()
 
     @property
-    def observation(self) -> Array | None:
+    def observation(self) -> Observations | None:
         """The last observation, as it was before any wrapper; None before the first reset."""
         return None if self._episode is None else self._episode.observations
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, Info]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observations, Info]:
         """Begin an episode. `options` may give its channels, and any scenario field that keeps the spaces."""
         stream = self._main_stream() if seed is None else self._seed(seed)
         scenario, given = self._next_episode(stream, options, ())
@@ -50,7 +50,7 @@ class SingleEnv(EnvBase, gym.Env[Array, Array]):
             self.render()
         return episode.observations.copy(), episode.first_info()
 
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
+    def step(self, action: Array) -> tuple[Observations, float, bool, bool, Info]:
         """Score the action. A refused action leaves the episode as it was."""
         episode = self._begun()
         if episode.over:
@@ -112,7 +112,7 @@ class PolarSWIPTEnv(SingleEnv):
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": 2}  # noqa: RUF012
 
     @property
-    def read_ahead(self) -> tuple[Array, int]:
+    def read_ahead(self) -> tuple[Observations, int]:
         """The block of observations [m, size] that the episode came from, and its row, for a form to prepare at once.
 
         The block is the same object for as long as it lasts. It holds draws to come, so it is not for agents.

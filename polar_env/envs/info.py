@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from polar_env.arrays import Array, total
+from polar_env.arrays import PerUser, total
 from polar_env.model.components import components_of
 from polar_env.model.dynamics import SlotScore
 from polar_env.model.scenario import Scenario
@@ -51,7 +51,7 @@ def blank_info(shape: tuple[int, ...]) -> Info:
     return info
 
 
-def objective_shares(scenario: Scenario, outcome: Score | SlotScore) -> Array:
+def objective_shares(scenario: Scenario, outcome: Score | SlotScore) -> PerUser:
     """Each user's part of the objective, [..., K].
 
     An objective in proportion to Σ w_k R_k is shared in proportion to w_k R_k. Any other is shared equally.

@@ -6,7 +6,7 @@ from gymnasium.vector import AutoresetMode
 
 from polar_env.envs.arguments import EnvScenario
 from polar_env.envs.env import PolarSWIPTEnv, SingleEnv
-from polar_env.envs.episodes import SequentialEpisodes
+from polar_env.envs.sequential_episodes import SequentialEpisodes
 from polar_env.envs.vector import NativeVectorEnv
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polar_env import budgets
-from polar_env.arrays import Array
+from polar_env.arrays import Channels
 from polar_env.data.sampler import ChannelSampler, Draws, draws_within
 from polar_env.model.scenario import Scenario
 
@@ -61,24 +61,27 @@ class Stream:
 
     def take(self, scenario: Scenario, count: int) -> tuple[Draws, int]:
         """A block of draws, and where in it the next `count` begin."""
-        if self._used + count > self._made or scenario is not self._block_scenario:
+        if self._used + count > self._made or not self._is_for(scenario):
             most = draws_within(scenario, budgets.READ_AHEAD, MOST_DRAWS_AHEAD)
-            steady = self._private and self._made and scenario is self._block_scenario
+            steady = self._private and self._made and self._is_for(scenario)
             size = count * max(1, min(4 * self._made, most) // count) if steady else count
             sampler = self._sampler_for(scenario)
             if size > count:
                 self._state_before = self.rng.bit_generator.state
-            self._block, self._block_scenario, self._used, self._made = sampler.draw(size), scenario, 0, size
+            self._block, self._used, self._made = sampler.draw(size), 0, size
         self._used += count
         return self._block, self._used - count
 
-    def observe(self, scenario: Scenario, channels: Array) -> Draws:
+    def observe(self, scenario: Scenario, channels: Channels) -> Draws:
         """A user's channels [n, K, N, 2, 2] as draws."""
         return self._sampler_for(scenario).observe(channels)
 
+    def _is_for(self, scenario: Scenario) -> bool:
+        return self._sampler is not None and self._sampler.scenario is scenario
+
     def _sampler_for(self, scenario: Scenario) -> ChannelSampler:
         self._take_back()
-        if self._sampler is None or self._sampler.scenario is not scenario:
+        if self._sampler is None or not self._is_for(scenario):
             errors = None if scenario.estimation_nmse_db is None else self._errors
             self._sampler = ChannelSampler(scenario, self.rng, self.pool, errors)
         return self._sampler

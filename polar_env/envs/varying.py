@@ -28,7 +28,7 @@ def drawn_scenario(base: Scenario, ranges: Ranges, rng: np.random.Generator) -> 
         4
     """
     fields = {
-        name: int(rng.integers(low, high + 1)) if _counts(name) else rng.uniform(low, high)
+        name: int(rng.integers(int(low), int(high) + 1)) if _counts(name) else rng.uniform(low, high)
         for name, (low, high) in ranges.items()
     }
     return base.varied(**fields)
@@ -84,7 +84,7 @@ class _Variation:
             return Dict({**inner.spaces, _KEY: Box(-ones, ones)})
         if not isinstance(inner, Box) or len(inner.shape) != 1:
             raise InputError(f"the drawn fields are added to a flat Box or a Dict, not to {inner}; set observe=False")
-        return Box(np.r_[inner.low, -ones], np.r_[inner.high, ones], dtype=inner.dtype)  # type: ignore[arg-type]
+        return Box(np.r_[inner.low, -ones], np.r_[inner.high, ones], dtype=inner.dtype)
 
     def added_to(self, observations: Any, scenario: Scenario, batch: tuple[int, ...]) -> Any:
         return with_fields(observations, scenario, self._ranges, batch) if self._observe else observations

@@ -1,31 +1,37 @@
 """The native batched envs behind `gym.make_vec`: their shared code, and the twin of `PolarSWIPT-v0`."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from polar_env import budgets
-from polar_env.arrays import Array
+from polar_env.allocator import keep_freed_blocks
+from polar_env.arrays import Actions, Array, Channels, Mask, Observations, PerDraw, any_of
 from polar_env.data.sampler import draws_within
 from polar_env.envs.arguments import ChannelsLike, EnvScenario, checked_autoreset_mode, checked_mask
 from polar_env.envs.base import EnvBase
 from polar_env.envs.cohorts import Cohort, Cohorts
 from polar_env.envs.env import PolarSWIPTEnv
-from polar_env.envs.episodes import OneStepEpisodes, Share
+from polar_env.envs.episodes import Episodes, OneStepEpisodes, Share
 from polar_env.envs.info import Info
 from polar_env.envs.streams import Stream
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
 from polar_env.model.encoding import action_space
 
+_ARRAYS_A_STEP = 8
+"""About how many arrays of the observations' size a step makes and frees."""
+
 Seeds = int | Sequence[int | None] | None
 
 
-class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
+class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
     """An env that plays `num_envs` episodes at once, of the kind `episodes_class`. They share one scenario."""
 
     def __init__(
@@ -43,12 +49,13 @@ class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
             raise InputError(f"num_envs must be from 1 to {most} for this scenario's size, got {num_envs!r}")
         mode = checked_autoreset_mode(autoreset_mode or self.metadata["autoreset_mode"])
         self.metadata = self.metadata | {"autoreset_mode": mode}
-        self.single_observation_space = self.episodes_class.observation_space(self.scenario)
+        self.single_observation_space: Box = self.episodes_class.observation_space(self.scenario)
         self.single_action_space = action_space(self.scenario)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.ended_scenario = self.scenario
         """The scenario of the episodes that the last step scored."""
+        keep_freed_blocks(_ARRAYS_A_STEP * num_envs * self.single_observation_space.low.nbytes)
         self._all_rows = np.arange(num_envs)
         self._action_shape = (len(self._all_rows), *self.single_action_space.shape)
         self._row_streams: list[Stream] = []
@@ -63,12 +70,12 @@ class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
         return self.metadata["autoreset_mode"]
 
     @property
-    def channels(self) -> Array:
+    def channels(self) -> Channels:
         """The true G behind the last observations, [num_envs, K, N, 2, 2]."""
         return self._begun().channels.copy()
 
     @property
-    def observation(self) -> Array | None:
+    def observation(self) -> Observations | None:
         """The last observations, as they were before any wrapper; None before the first reset."""
         return None if self._open is None else self._open.observations
 
@@ -82,7 +89,7 @@ class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
         EnvBase.np_random.fset(self, rng)  # type: ignore[attr-defined]
         self._row_streams = []
 
-    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Array, Info]:
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Observations, Info]:
         """Begin all episodes, or those of `options["reset_mask"]`. The other options are the single env's.
 
         One seed drives the whole batch. A list gives each env its own seed, as a single env would take it.
@@ -102,38 +109,30 @@ class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
         self._seed_rows(seed, mask)
         fresh = self._begin(mask, options)
         cohorts = self._show(self._begun())
-        info = {key: np.zeros((self.num_envs, *each.shape[1:]), each.dtype) for key, each in fresh.first_info().items()}
-        for key, values in fresh.first_info().items():
+        info = fresh.first_info()
+        for key, values in info.items():
+            info[key] = np.zeros((self.num_envs, *values.shape[1:]), values.dtype)
             info[key][mask] = values
         return cohorts.observations.copy(), _masked(info, mask)
 
-    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
+    def step(self, actions: Actions) -> tuple[Observations, PerDraw, Mask, Mask, Info]:
         """Score the actions. Refused actions leave the episodes as they were."""
         cohorts, mode, fresh = self._begun(), self.autoreset_mode, None
         self.action = actions = checked_action(actions, self._action_shape)
-        if mode is not AutoresetMode.SAME_STEP and (waiting := cohorts.over).any():
+        if cohorts.any_over:
             if mode is AutoresetMode.DISABLED:
                 raise ResetNeeded('some episodes are over; call reset(options={"reset_mask": terminated | truncated})')
-            fresh, cohorts = self._begin(waiting), self._begun()
-        rewards, infos = zip(
-            *(
-                (np.zeros(len(rows)), episodes.first_info())
-                if episodes is fresh
-                else episodes.step(self._scenario, own_actions, self._render_mode is not None)
-                for (rows, episodes), own_actions in zip(cohorts, cohorts.split(actions), strict=True)
-            ),
-            strict=True,
-        )
+            fresh, cohorts = self._begin(cohorts.over), self._begun()
+        rewards, outcomes = cohorts.step(self._scenario, actions, self._render_mode is not None, idle=fresh)
         self._show(cohorts)
-        ended, outcomes = cohorts.over, cohorts.merged_info(infos)
-        info = _masked(outcomes, np.ones(self.num_envs, bool))
-        if mode is AutoresetMode.SAME_STEP and ended.any():
-            final_info = info.copy() if ended.all() else _masked(outcomes, ended)
+        ended, never = cohorts.over, np.zeros(len(actions), bool)
+        info = _masked(outcomes, ~never)
+        if mode is AutoresetMode.SAME_STEP and cohorts.any_over:
+            final_info = _masked(outcomes, ended) if any_of(~ended) else info.copy()
             info |= _masked({"final_obs": cohorts.observations, "final_info": final_info}, ended)
             self._begin(ended)
-        never = np.zeros(self.num_envs, bool)
         terminated, truncated = (never, ended) if self.episodes_class.TRUNCATES else (ended, never)
-        return self._begun().observations.copy(), cohorts.merged(rewards), terminated, truncated, info
+        return self._begun().observations.copy(), rewards, terminated, truncated, info
 
     def render(self) -> tuple[Array, ...] | None:
         """The episodes as the last step scored them, or as `reset` began them."""
@@ -152,24 +151,25 @@ class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
             raise ResetNeeded("there is no episode yet; call reset() first, for all the envs")
         return self._open
 
-    def _seed_rows(self, seed: Seeds, mask: Array) -> None:
+    def _seed_rows(self, seed: Seeds, mask: Mask) -> None:
         if seed is None:
             return
-        if np.ndim(seed) == 0 and mask.all():
-            self._seed(seed)  # type: ignore[arg-type]
+        if isinstance(seed, Sequence | np.ndarray):
+            seeds = list(seed)
+        elif mask.all():
+            self._seed(seed)
             self._row_streams = []
             return
-        seeds = list(
-            range(seed, seed + self.num_envs) if isinstance(seed, int | np.integer) else np.array(seed, object).flat
-        )
+        else:
+            seeds = [seed + row for row in range(self.num_envs)]
         if len(seeds) != self.num_envs:
             raise InputError(f"a list of seeds needs one for each of the {self.num_envs} envs, got {len(seeds)}")
-        fresh = {row: self._new_stream(seeds[row])[0] for row in np.flatnonzero(mask) if seeds[row] is not None}
+        fresh = {row: self._new_stream(each)[0] for row, each in enumerate(seeds) if mask[row] and each is not None}
         if fresh:
             streams = self._row_streams or [self._main_stream()] * self.num_envs
             self._row_streams = [fresh.get(row, stream) for row, stream in enumerate(streams)]
 
-    def _begin(self, mask: Array, options: dict[str, Any] | None = None) -> Any:
+    def _begin(self, mask: Mask, options: dict[str, Any] | None = None) -> Episodes:
         rows = self._all_rows[mask]
         shares = [Share(self._row_streams[row], 1) for row in rows] if self._row_streams else None
         shares = shares or [Share(self._main_stream(), len(rows))]
@@ -186,9 +186,14 @@ class NativeVectorEnv(EnvBase, VectorEnv[Array, Array, Array]):
         return cohorts
 
 
-def _masked(info: Info, mask: Array) -> Info:
+def _masked(info: Info, mask: Mask) -> Info:
     """`info` with Gymnasium's `_key` beside each key, which tells the envs that it holds a value for."""
-    return info | dict(zip([f"_{key}" for key in info], mask[None].repeat(len(info), 0), strict=True))
+    return info | dict(zip(_mask_keys(*info), mask[None].repeat(len(info), 0), strict=True))
+
+
+@cache
+def _mask_keys(*keys: str) -> list[str]:
+    return [f"_{key}" for key in keys]
 
 
 class PolarSWIPTVectorEnv(NativeVectorEnv):

@@ -48,6 +48,16 @@ class Storage(NamedTuple):
         return Storage(self.battery, self.queue + arrivals)
 
 
+class Delivery(NamedTuple):
+    """The part of a `Score` that a slot is settled on."""
+
+    rates: PerUser
+    harvested_w: PerUser
+    sum_rate: PerDraw
+    objective: PerDraw
+    transmit_w: PerDraw
+
+
 class SlotScore(NamedTuple):
     """The outcome of one slot: the fields of a `Score`, with what was dropped and the outage as the shortfalls."""
 
@@ -135,7 +145,7 @@ def play_slot(scenario: ScenarioLike, storage: Storage, channels: Channels, acti
     return settle_slot(scenario, storage, score(scenario, channels, actions))
 
 
-def settle_slot(scenario: ScenarioLike, storage: Storage, outcome: Score) -> SlotScore:
+def settle_slot(scenario: ScenarioLike, storage: Storage, outcome: Score | Delivery) -> SlotScore:
     """`play_slot` for a design that is already scored.
 
     Examples:

@@ -3,9 +3,9 @@
 import threading
 
 from polar_env.arrays import Array
-from polar_env.envs.episodes import Scene
 from polar_env.envs.render import panels
 from polar_env.envs.render.sheet import sheet_for
+from polar_env.envs.scene import Scene
 from polar_env.model.components import components_of
 from polar_env.model.encoding import design_from_action
 from polar_env.model.scenario import Scenario
@@ -36,7 +36,8 @@ def frame(scenario: Scenario, scene: Scene) -> Array:
             panels.rates(sheet.rates, scenario, outcome)
             panels.harvests(sheet.harvests, scenario, outcome)
             if scene.history is not None:
-                panels.storage(*sheet.storage, scenario, scene.history)
+                batteries, queues = sheet.storage
+                panels.storage(batteries, queues, scenario, scene.history)
             return sheet.picture(_headline(scenario, scene, outcome))
 
 

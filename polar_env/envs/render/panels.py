@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
 from polar_env.arrays import Array, Beams, Channels, Complex, PerUser, Real, squared
-from polar_env.envs.episodes import SLOTS_SHOWN, History
+from polar_env.envs.scene import SLOTS_SHOWN, History
 from polar_env.model.components import components_of
 from polar_env.model.encoding import Design
 from polar_env.model.scenario import Scenario
@@ -20,6 +20,8 @@ MOST_DRAWN = 12
 _COLOURS = [f"C{index}" for index in range(10)] + ["navy", "gold"]
 _HARVEST_DEPTH_DB = 30
 _ELLIPSES_A_ROW = 6
+_LANES = np.array([0.1, 0.35])
+"""Losses are marked this far beyond a panel's scale, in a lane for each user."""
 
 
 def positions(space: Any, positions_m: Real) -> None:
@@ -89,17 +91,18 @@ def harvests(axes: Axes, scenario: Scenario, outcome: Score | None) -> None:
 def storage(batteries: Axes, queues: Axes, scenario: Scenario, history: History) -> None:
     slots = history.first_slot + np.arange(len(history.battery))
     buffer = scenario.buffer_slots * scenario.rate_thresholds.max()
-    for axes, levels, losses, capacity in (
-        (batteries, history.battery, history.outage, scenario.battery_slots),
-        (queues, history.queue, history.dropped, buffer),
+    for axes, levels, losses, capacity, lanes in (
+        (batteries, history.battery, history.outage, scenario.battery_slots, -_LANES),
+        (queues, history.queue, history.dropped, buffer, 1 + _LANES),
     ):
         levels, top = levels[:, :MOST_DRAWN], max(capacity, levels.max(initial=0)) or 1
         axes.set_xlim(history.first_slot - 1, history.first_slot + min(scenario.slots, SLOTS_SHOWN))
-        axes.set_ylim(-0.08 * top, 1.08 * top)
+        axes.set_ylim((min(0, *lanes) - 0.07) * top, (max(1, *lanes) + 0.07) * top)
+        axes.set_yticks([0, top / 2, top])
         _curves(axes, slots, levels.T, linewidths=1.2)
-        for user, (lost, level) in enumerate(zip(losses.T > FEASIBILITY_TOLERANCE, levels.T, strict=False)):
-            if lost.any():
-                axes.plot(slots[lost], level[lost], "x", color=_COLOURS[user], markersize=4)
+        for user, lane in enumerate(np.linspace(lanes[0], lanes[1], levels.shape[1])):
+            if len(lost := slots[losses[:, user] > FEASIBILITY_TOLERANCE]):
+                axes.plot(lost, np.full(len(lost), lane * top), "s", color=_COLOURS[user], markersize=2, mew=0)
 
 
 def _curves(axes: Axes, x: Array, y: Array, colours: Any = _COLOURS, **style: Any) -> None:

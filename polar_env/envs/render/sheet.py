@@ -55,7 +55,11 @@ class Sheet:
         self.ellipses.text(-0.5, 2.35, "users")
         self.rates = _by_user(figure, grid[1, 2:4], users, "Rate (bit/s/Hz); threshold dashed")
         self.harvests = _by_user(figure, grid[1, 4:], users, "Harvest (dBm); threshold dashed")
-        titles = ("Batteries (slots of consumption); × an outage", "Queues (bit/Hz); × data dropped") if storage else ()
+        titles = (
+            ("Batteries (slots of consumption); outages marked below", "Queues (bit/Hz); dropped data marked above")
+            if storage
+            else ()
+        )
         self.storage = [
             figure.add_subplot(grid[2, 3 * half : 3 * half + 3], title=title, xlabel="slot")
             for half, title in enumerate(titles)
@@ -65,7 +69,6 @@ class Sheet:
         self._rescaled += [axis for axes in self.storage for axis in (axes.xaxis, axes.yaxis)]
         for axes in self.storage:
             axes.locator_params(axis="x", integer=True, nbins=5)
-            axes.locator_params(axis="y", nbins=4)
         for axis in self._rescaled:
             axis.set_animated(True)
         self._canvas = FigureCanvasAgg(figure)
