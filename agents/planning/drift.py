@@ -1,0 +1,98 @@
+"""`drift-plus-penalty`: the emptier a battery or the longer a queue, the higher its price."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from agents.optimiser import Prices
+from agents.planning.planner import FilterOptions, Planner
+from agents.planning.prices import fitted_prices
+from agents.planning.reserves import Reserves
+from polar_env import InputError, Scenario
+from polar_env.arrays import Channels, PerUser, Real
+from polar_env.model.dynamics import Storage, initial_storage
+
+Price = Annotated[float, Field(ge=0, le=1e9)] | None
+Shape = Annotated[float, Field(gt=0, le=100)] | None
+
+
+class Curve(NamedTuple):
+    """The price of a reserve that lacks the share d of its capacity: floor + slope·d + surge·d^power."""
+
+    floor: float
+    slope: float
+    surge: float
+    power: float
+
+
+class DriftOptions(FilterOptions):
+    """The two `Curve`s. Each number is by default the one tuned for the scenario."""
+
+    energy_floor: Price = None
+    """The price of a slot's consumption in a full battery."""
+    energy_slope: Price = None
+    """What is added in proportion to how empty the battery is."""
+    energy_surge: Price = None
+    """What is added as the battery runs out."""
+    energy_power: Shape = None
+    """The higher this is, the later the surge comes."""
+    data_floor: Price = None
+    """The price of a bit/Hz in an empty queue."""
+    data_slope: Price = None
+    """What is added in proportion to how full the buffer is."""
+    data_surge: Price = None
+    """What is added as the buffer fills up."""
+    data_power: Shape = None
+    """The higher this is, the later the surge comes."""
+
+
+CURVE_OPTIONS = np.array([[f"{side}_{name}" for name in Curve._fields] for side in ("energy", "data")])
+TUNED = {
+    "office": (Curve(0.5, 3.0, 20.0, 5.0), Curve(0.05, 0.5, 4.0, 4.0)),
+}
+
+
+def default_curves(scenario: Scenario) -> Real:
+    return np.array(TUNED["office"])
+
+
+def priced_sides(scenario: Scenario) -> np.ndarray:
+    """Whether energy, and data, can be stored and has a penalty."""
+    reserves = Reserves.of(scenario, initial_storage(scenario, (1,)))
+    return (reserves.capacity * reserves.penalty > 0).any(-1)
+
+
+class DriftPlusPenalty(Planner):
+    """Maximises the slot's reward less the growth of a convex function of the batteries' deficits and the queues.
+
+    With `slope` alone that function is the classic sum of squares. The prices do not depend on the channel.
+
+    Examples:
+        >>> import agents
+        >>> agents.make("drift-plus-penalty", "office", energy_slope=4).curves.shape
+        (1, 2, 4)
+    """
+
+    options_class = DriftOptions
+
+    def __init__(self, scenario: Scenario, options: DriftOptions) -> None:
+        super().__init__(scenario, options)
+        self.curves = default_curves(scenario)[None]
+        """The numbers [1, 2, 4] of the two curves; or [n, 2, 4], to give each episode its own."""
+        sides = priced_sides(scenario)
+        for (side, place), name in np.ndenumerate(CURVE_OPTIONS):
+            if (value := getattr(options, name)) is None:
+                continue
+            if not sides[side]:
+                needs = ("battery_slots, harvest_threshold_dbm and harvest_penalty", "buffer_slots, rate_threshold and rate_penalty")
+                raise InputError(f"{name} has no effect unless the scenario has {needs[side]}")
+            self.curves[0, side, place] = value
+
+    def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:
+        floor, slope, surge, power = np.moveaxis(self.curves, -1, 0)[..., None]
+
+        def curves(fill: Real) -> Real:
+            return floor + slope * (1 - fill) + surge * (1 - fill) ** power
+
+        return fitted_prices(self.scenario, Reserves.of(self.scenario, storage), channels, curves)

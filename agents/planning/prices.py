@@ -1,0 +1,74 @@
+"""From what stored energy and buffer room are worth to the prices that the search takes."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from agents.optimiser import Prices
+from agents.planning.reserves import DATA, ENERGY, Reserves, likely_supply, strongest_w
+from polar_env import Scenario
+from polar_env.arrays import Channels, PerUser, Real
+from polar_env.model.dynamics import Storage
+from polar_env.model.scenario import ScenarioLike, as_scenario
+
+PriceCurves: TypeAlias = Callable[[Real], Real]
+"""From the shares [m, n, 2, K] of their capacities that reserves hold, to what one more unit of each is worth."""
+
+FAVOURED_SHARES = 2.0
+"""The curves are fitted up to the supply that this many users' equal shares of the power would give."""
+_GAUSS_POINTS = np.array([0.5 - 12**-0.5, 0.5 + 12**-0.5])[:, None, None, None]
+
+
+def slot_prices(scenario: ScenarioLike, storage: Storage, energy_prices: PerUser, data_prices: PerUser) -> Prices:
+    """The prices whose best design maximises the slot's reward + Σ λ·battery - Σ μ·queue, both after the slot.
+
+    Args:
+        storage: batteries and queues [n, K], after the slot's arrivals.
+        energy_prices: λ [n, K], for each slot of consumption. It is held from 0 to `harvest_penalty`.
+        data_prices: μ [n, K], for each bit/Hz. It is held from 0 to `rate_penalty`.
+
+    Examples:
+        >>> storage = Storage(battery=np.full((1, 4), 0.25), queue=np.ones((1, 4)))
+        >>> prices = slot_prices("office", storage, np.full((1, 4), 2.0), np.zeros((1, 4)))
+        >>> prices.harvest_levels[0, 0], prices.harvest_prices[0, 0]
+        (array([ 0.75, 20.75]), array([48.,  2.]))
+    """
+    scenario = as_scenario(scenario)
+    reserves = Reserves.of(scenario, storage)
+    stored = np.clip(np.stack([energy_prices, data_prices], 1), 0, reserves.penalty)
+    return _two_slopes(scenario, reserves, -reserves.opening, reserves.penalty, stored)
+
+
+def fitted_prices(scenario: Scenario, reserves: Reserves, channels: Channels, curves: PriceCurves) -> Prices:
+    """The prices that follow falling curves as closely as the search's two slopes on each side can.
+
+    Where a penalty is due, the first slope is that penalty. Elsewhere the supplies within the user's reach are cut in
+    halves. A slope is the curve's mean over its piece, and the second one ends where the reserve is full.
+
+    Examples:
+        >>> from polar_env import sample_channels
+        >>> office = Scenario.load("office")
+        >>> reserves = Reserves.of(office, Storage(battery=np.full((1, 4), 20.0), queue=np.zeros((1, 4))))
+        >>> prices = fitted_prices(office, reserves, sample_channels(office, 1), lambda fill: 40 * (1 - fill))
+        >>> prices.harvest_levels[0, 0].round(3), prices.harvest_prices[0, 0].round(3)
+        (array([0.5, 1. ]), array([1. , 0.5]))
+    """
+    reach = likely_supply(scenario, strongest_w(scenario, channels) * min(1.0, FAVOURED_SHARES / scenario.num_users))
+    reach = np.minimum(reach, reserves.capacity - reserves.opening)
+    is_due = reserves.opening < 0
+    middle = np.where(is_due, -reserves.opening, reach / 2)
+    supplies = np.concatenate([middle * _GAUSS_POINTS, middle + np.maximum(reach - middle, 0) * _GAUSS_POINTS])
+    worths = np.clip(curves(reserves.fill(supplies)), 0, reserves.penalty)
+    first, second = (worths[0::2] + worths[1::2]) / 2
+    return _two_slopes(scenario, reserves, middle, np.where(is_due, reserves.penalty, np.maximum(first, second)), second)
+
+
+def _two_slopes(scenario: Scenario, reserves: Reserves, middle: Real, first: Real, second: Real) -> Prices:
+    """A unit of supply is worth `first` up to `middle`, then `second` until the reserve is full."""
+    # With no capacity the levels coincide, and the search is given them as one kink, as in the one-step reward.
+    second = second * (reserves.capacity > 0)
+    levels = np.maximum(np.stack([middle, reserves.capacity - reserves.opening], -1), 0)
+    falls = np.stack([first - second, second], -1)
+    weights = np.broadcast_to(scenario.rate_weights, middle[:, DATA].shape)
+    return Prices(weights, levels[:, DATA], falls[:, DATA], levels[:, ENERGY], falls[:, ENERGY])
