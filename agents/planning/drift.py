@@ -85,7 +85,10 @@ class DriftPlusPenalty(Planner):
             if (value := getattr(options, name)) is None:
                 continue
             if not sides[side]:
-                needs = ("battery_slots, harvest_threshold_dbm and harvest_penalty", "buffer_slots, rate_threshold and rate_penalty")
+                needs = (
+                    "battery_slots, harvest_threshold_dbm and harvest_penalty",
+                    "buffer_slots, rate_threshold and rate_penalty",
+                )
                 raise InputError(f"{name} has no effect unless the scenario has {needs[side]}")
             self.curves[0, side, place] = value
 

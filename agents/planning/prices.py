@@ -61,7 +61,9 @@ def fitted_prices(scenario: Scenario, reserves: Reserves, channels: Channels, cu
     supplies = np.concatenate([middle * _GAUSS_POINTS, middle + np.maximum(reach - middle, 0) * _GAUSS_POINTS])
     worths = np.clip(curves(reserves.fill(supplies)), 0, reserves.penalty)
     first, second = (worths[0::2] + worths[1::2]) / 2
-    return _two_slopes(scenario, reserves, middle, np.where(is_due, reserves.penalty, np.maximum(first, second)), second)
+    return _two_slopes(
+        scenario, reserves, middle, np.where(is_due, reserves.penalty, np.maximum(first, second)), second
+    )
 
 
 def _two_slopes(scenario: Scenario, reserves: Reserves, middle: Real, first: Real, second: Real) -> Prices:
