@@ -6,13 +6,14 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from agents.registry import AgentLike, learner_of, name_of, recipe_class_of
 from agents.training.checkpoint import load
 from agents.training.recipes import Recipe
 from agents.training.trainer import Row, run_training
 from polar_env import ChannelFile, InputError, Scenario
+from polar_env.model.components import REGISTRIES
 from polar_env.model.scenario import ScenarioLike
 from polar_env.settings import FieldError
 from polar_env.storage import fingerprint, writing_folder
@@ -96,7 +97,7 @@ def train(
             start=start,
             overwrite=overwrite,
             report=report,
-            identity=None if isinstance(name, str) else {"network_options": options, "network_code": _code_of(name)},
+            identity=_users_code(name, scenario) | ({} if isinstance(name, str) else {"network_options": options}),
         )
 
 
@@ -107,8 +108,11 @@ def _as_stored(options: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"network_options must be numbers, text, lists or dicts ({error})") from None
 
 
-def _code_of(network_class: type) -> str | None:
-    """A hash of the class's source, so that a run is not resumed with another network. A prompt keeps no source."""
-    with suppress(OSError, TypeError):
-        return fingerprint(inspect.getsource(network_class))
-    return None
+def _users_code(name: AgentLike, scenario: Scenario) -> dict[str, Any]:
+    """A hash of the source of the user's network and components, so that a run is not resumed after an edit."""
+    sources = []
+    for code in (name, *(registry.chosen(scenario).target for registry in REGISTRIES)):
+        if not getattr(code, "__module__", "polar_env").startswith("polar_env"):
+            with suppress(OSError, TypeError):  # What was typed at a prompt has no source.
+                sources.append(inspect.getsource(cast(type, code)))
+    return {"code": fingerprint(sources)} if sources else {}

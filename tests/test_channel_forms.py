@@ -63,6 +63,8 @@ def test_structs_cells_and_odd_neighbours(kind):
     ]:
         assert_reads(save(kind, data=form, settings=odd, **odd))
     assert_reads(save(kind, sets=cells([2 * DRAWS, DRAWS], (1, 2))), variable="sets{2}")
+    with pytest.raises(InputError, match=r"--channels-variable 'sets\{1\}'"):
+        ChannelFile("g.mat", SCENARIO)
     with pytest.raises(InputError, match="elements of H differ in shape, or some are empty"):
         ChannelFile(save(kind, H=cells([*DRAWS, np.zeros((0, 0))], (8, 1))), SCENARIO)
 
@@ -79,10 +81,18 @@ def test_real_and_imaginary_parts_are_joined(kind):
     assert_reads(save(kind, H=np.stack([DRAWS.real, DRAWS.imag], 2)), axes="draws,K,part,N,i,j")
 
 
+def test_a_v73_file_from_an_early_release():
+    path = save("v7.3", H=DRAWS)
+    path.write_bytes(path.read_bytes().replace(b"MATLAB 7.3", b"MATLAB 7.0", 1))
+    assert_reads(path)
+
+
 def test_no_message_leads_to_dropping_the_imaginary_part():
     with pytest.raises(InputError, match="join them") as caught:
         ChannelFile(save("npz", a=DRAWS.real, b=DRAWS.imag), SCENARIO)
     assert_reads("g.npz", variable=shlex.split(str(caught.value).split("--channels-variable")[1].split(";")[0])[0])
+    with pytest.raises(InputError, match=r"--channels-variable H$"):
+        ChannelFile(save("npz", magnitude=abs(DRAWS), H=DRAWS), SCENARIO)
     with pytest.raises(InputError, match="differ in shape"):
         ChannelFile(save("npz", H_real=DRAWS.real, H_imag=DRAWS.imag[:5]), SCENARIO, "H_real")
     with pytest.raises(InputError, match=r"2 ways.*part"):  # Two real draws, or the parts of one?

@@ -97,6 +97,7 @@ def test_a_one_step_network_acts_on_the_channels_of_a_sequential_scenario():
     agents.train(Awkward, SMALL, "run", **RECIPE)
     alone, in_time = (agents.make(Awkward, scenario, checkpoint="run") for scenario in (SMALL, TIMED))
     np.testing.assert_array_equal(in_time.act(np.c_[OBSERVATIONS, np.ones((5, 4))]), alone.act(OBSERVATIONS))
+    np.testing.assert_array_equal(in_time.act(OBSERVATIONS), alone.act(OBSERVATIONS))
 
 
 def test_memory_lasts_until_reset():
@@ -173,3 +174,16 @@ def test_the_manuals_network_learns_and_the_hint_evaluates_it(cli, out):
     assert status == 0 and rewards.iloc[1] > rewards.iloc[0] + 1
     assert cli("", *shlex.split(printed.split("polar-swipt ")[-1]), "--episodes", "200", "--out", "scores")[0] == 0
     assert pd.read_csv("scores/summary.csv")["reward"].item() > rewards.iloc[0]
+
+
+def test_a_run_is_not_resumed_with_an_edited_network(cli, monkeypatch):
+    code = "import torch\nclass Net(torch.nn.Linear):\n    def __init__(self, s):\n        super().__init__(34, 18)\n"
+    line = f"train --agent net.py:Net {FLAGS} --iterations 4 --validate-every 2 --out run"
+    Path("net.py").write_text(code)
+    with monkeypatch.context() as patch:
+        patch.setattr("rich.progress.Progress.update", lambda *_, **__: stop_at_two({"iteration": 2}))
+        assert cli(line)[0] == 130
+    Path("net.py").write_text(code + "    def forward(self, x):\n        return -super().forward(x)\n")
+    assert "before it was edited" in cli(line)[2]
+    Path("net.py").write_text(code)
+    assert "iteration 2/4" not in (out := cli(line)[1]) and "iteration 4/4" in out

@@ -51,13 +51,18 @@ class NetworkAgent:
         self.scenario, self.network, self.device = scenario, network.to(device).eval(), device
         load_weights(self.network, checkpoint.tensors)
         self.checkpoint_notes, self.trained_on = checkpoint.notes(scenario), checkpoint.trained_on
+        self._sees_storage = checkpoint.scenario.sequential
         self._piece = bytes_per_draw and rows_within(budgets.WORKING, bytes_per_draw, 1024)
 
     def act(self, observation: Array) -> Array:
         """The float32 action for one observation, or the actions for a batch."""
-        size = input_size(self.scenario)
-        shape = (len(observation), size) if np.ndim(observation) == 2 else (size,)
-        batch = checked("the observation", observation, shape).reshape(-1, size)
+        size = given = input_size(self.scenario)
+        if not self._sees_storage and np.shape(observation)[-1:] == (observation_size(self.scenario),):
+            given = observation_size(self.scenario)  # One-step weights need no more than the channels.
+        shape = (len(observation), given) if np.ndim(observation) == 2 else (given,)
+        batch = checked("the observation", observation, shape).reshape(-1, given)
+        if given < size:
+            batch = np.pad(batch, [(0, 0), (0, size - given)])
         actions = np.empty((len(batch), action_size(self.scenario)), np.float32)
         piece = self._piece or max(1, len(batch))
         for start in range(0, len(batch), piece):

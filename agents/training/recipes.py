@@ -46,6 +46,7 @@ class Recipe(Settings):
         most = budgets.TRAINING_BATCH // bytes_per_draw
         if self.batch_size > most:
             advice = f"batch_size must be at most {most}" if most else "even one draw is too large"
+            advice += ", or horizon lower" * bool(getattr(self, "horizon", None))
             raise InputError(f"training is held to 2 GB of memory, so at this scenario's size {advice}")
         return most
 

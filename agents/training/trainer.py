@@ -21,6 +21,12 @@ from polar_env.storage import refuse_existing, write_files, writing_folder
 
 CURVE_FILE = "curve.csv"
 Row = dict[str, float]
+_HASHED = {
+    "channels": "on other channels",
+    "start": "that began from other weights",
+    "code": "of your network or plugin before it was edited",
+}
+"""The settings that are hashes, with what a difference in each means."""
 
 
 def run_training(
@@ -107,8 +113,9 @@ def _unfinished(
     before = {"agent": saved.agent, **saved.scenario.model_dump(), **defaults, **saved.recipe}
     for name, value in {"agent": agent, **scenario.model_dump(), **settings}.items():
         if before.get(name) != value:
+            difference = _HASHED.get(name, f"with {name}={before.get(name)}, not {value}")
             raise InputError(
-                f"{out} holds an unfinished run with {name}={before.get(name)}, not {value}; "
+                f"{out} holds an unfinished run {difference}; "
                 "repeat its command to resume it, choose another --out, or pass --overwrite"
             )
     return saved

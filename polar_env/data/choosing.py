@@ -96,7 +96,7 @@ def _ambiguous(found: list[tuple[str, Layout]], candidates: Candidates) -> str:
     lone_reals = [name for name in names if len(candidates[name]) == 1 and candidates[name][0].dtype.kind != "c"]
     if len(names) == 1:
         advice = f"Choose one, as in --channels-axes {found[0][1]}"
-    elif "{" in names[0]:
+    elif "{" in names[0] and "draws" not in found[0][1].axes:
         advice = f"The elements of {names[0].partition('{')[0]} differ in shape, or some are empty"
     elif len(lone_reals) > 1:
         advice = (
@@ -105,7 +105,8 @@ def _ambiguous(found: list[tuple[str, Layout]], candidates: Candidates) -> str:
             "complex array"
         )
     else:
-        advice = f"Choose one, as in --channels-variable {shlex.quote(names[0])}"
+        whole = next(name for name in names if name not in lone_reals)
+        advice = f"Choose one, as in --channels-variable {shlex.quote(whole)}"
     return f"it reads in {len(found)} ways: {listing}. {advice}"
 
 

@@ -16,6 +16,8 @@ import numpy as np
 
 MAT_HEADER_BYTES = 128
 SMALLEST_HDF5_BYTES = 1400
+_HDF5_STARTS = (b"\x89HDF", b"MATLAB 7")
+"""A v7.3 file says 7.3 or, from early releases, 7.0. Those of v5 to v7 all say 5.0."""
 _MATLAB_NUMBERS = {"double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
 
 
@@ -57,7 +59,7 @@ def _read_mat(path: Path) -> dict[str, Any]:
     header = _start_of(path, MAT_HEADER_BYTES)
     if header.startswith(b"MATLAB"[: len(header)]) and path.stat().st_size < MAT_HEADER_BYTES:
         raise EOFError
-    if header.startswith((b"MATLAB 7.3", b"\x89HDF")):
+    if header.startswith(_HDF5_STARTS):
         return _read_hdf5(path)
     if header[-2:] not in (b"IM", b"MI"):
         raise ValueError("it is not a MAT-file of version 5 or later; save it with -v7 or -v7.3")
@@ -121,7 +123,7 @@ def _read_hdf5(path: Path) -> dict[str, Any]:
     try:
         file = h5py.File(path, "r", locking=False)
     except OSError as error:
-        began_well = _start_of(path, 10).startswith((b"MATLAB 7.3", b"\x89HDF"))
+        began_well = _start_of(path, 8).startswith(_HDF5_STARTS)
         if "truncated" in str(error) or (began_well and path.stat().st_size < SMALLEST_HDF5_BYTES):
             raise EOFError from None
         raise
