@@ -21,7 +21,7 @@ from polar_env.evaluation import figure
 from polar_env.evaluation.columns import OnDisk
 from polar_env.evaluation.latex import latex_table
 from polar_env.evaluation.outcome import Outcome
-from polar_env.evaluation.statistics import gap_of, mean_of
+from polar_env.evaluation.statistics import gap_of, mean_of, student_quantile
 from polar_env.plotting import agent_styles
 
 MIXED = Scenario.load(
@@ -148,6 +148,11 @@ def test_a_long_run_lives_on_disk_with_the_same_results(monkeypatch):
         pd.testing.assert_frame_equal(results.episodes, held.episodes, check_exact=True)
         untimed = [name for name in held.summary if not name.startswith("decision_s")]
         pd.testing.assert_frame_equal(results.summary[untimed], held.summary[untimed], rtol=1e-9)
+
+
+def test_students_quantile_matches_scipy():
+    freedoms = [*range(1, 70), 1000, 10**8]
+    assert list(map(student_quantile, freedoms)) == pytest.approx(stats.t.ppf(0.975, freedoms), rel=2e-8)
 
 
 def test_pieces_do_not_change_an_interval(monkeypatch):

@@ -1,4 +1,4 @@
-"""An evaluation as pictures. Margins are set in inches, because matplotlib's layout engines double the time."""
+"""An evaluation as pictures."""
 
 import math
 import textwrap
@@ -8,33 +8,26 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
-from matplotlib.textpath import text_to_path
-from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, FuncFormatter, NullLocator
 
 from polar_env.arrays import Array
 from polar_env.evaluation.findings import Findings
 from polar_env.evaluation.metrics import MOSTLY_INFEASIBLE
+from polar_env.evaluation.page import LINE_IN, marked_names, page, text_width_in, wrapped
 from polar_env.plotting import agent_styles, figure_files, line_style, styled
 
-PAGE_WIDTH_IN = 7.16
-"""Both columns of an IEEE page."""
 QUANTILES = np.linspace(0, 1, 401)
 MOST_SAMPLES = 2**18
 """A distribution is drawn from about this many values at most, taken from the first episodes."""
 MOST_USERS_SHOWN = 12
-_LINE_IN = 0.15
-_AXIS_IN = 0.62
-"""The room for an axis's ticks and label."""
 
 
 def comparison(findings: Findings) -> Figure:
     """The mean rewards with their intervals, and the rewards' distribution."""
-    names, styles = [_wrapped(name) for name in _names(findings)], agent_styles(findings.outcomes)
-    height_in = max(2.2, sum(0.16 + _LINE_IN * (1 + name.count("\n")) for name in names))
+    names, styles = [wrapped(name) for name in marked_names(findings)], agent_styles(findings.outcomes)
+    height_in = max(2.2, sum(0.16 + LINE_IN * (1 + name.count("\n")) for name in names))
     legend = dict(zip(styles, names, strict=True))
-    figure, ((means, spread),) = _page(findings, legend, 1, 2, height_in, left_in=0.2 + _width_in(names))
+    figure, ((means, spread),) = page(findings, legend, 1, 2, height_in, left_in=0.2 + text_width_in(names))
     for index, row in enumerate(findings.rows):
         style = styles[row["agent"]]
         means.errorbar(row["reward"], index, xerr=row["reward_high"] - row["reward"], capsize=3, ms=5, **style)
@@ -51,10 +44,10 @@ def users(findings: Findings) -> Figure:
     """The distributions of the users' rates and harvested powers, with the thresholds."""
     legend = {
         row["agent"]: name + (f" ({row['feasible']:.0%} feasible)" if row["feasible"] < MOSTLY_INFEASIBLE else "")
-        for row, name in zip(findings.rows, _names(findings), strict=True)
+        for row, name in zip(findings.rows, marked_names(findings), strict=True)
     }
     hollow = {row["agent"] for row in findings.rows if row["feasible"] < MOSTLY_INFEASIBLE}
-    figure, ((rates, harvest),) = _page(findings, legend, 1, 2, 2.2, hollow=hollow)
+    figure, ((rates, harvest),) = page(findings, legend, 1, 2, 2.2, hollow=hollow)
     scenario, lowest = findings.scenario, []
     for index, (name, style) in enumerate(agent_styles(findings.outcomes).items()):
         kept, style["fillstyle"] = findings.outcomes[name].users, "none" if name in hollow else "full"
@@ -68,9 +61,19 @@ def users(findings: Findings) -> Figure:
     for axes, levels in ((rates, scenario.rate_thresholds[scenario.rate_thresholds > 0]), (harvest, thresholds_dbm)):
         for level in np.unique(levels)[:MOST_USERS_SHOWN]:
             axes.axvline(level, color="0.3", lw=0.6, zorder=1.5)
+        if len(levels):
+            axes.text(
+                levels.min(),
+                1.01,
+                "threshold",
+                transform=axes.get_xaxis_transform(),
+                ha="center",
+                va="bottom",
+                color="0.3",
+            )
         axes.set_ylabel("share of users at or below")
     mean = "mean " * scenario.sequential
-    rates.set_xlabel(f"a user's {mean}rate (bit/s/Hz); thresholds upright")
+    rates.set_xlabel(f"a user's {mean}rate (bit/s/Hz)")
     harvest.set_xlabel(f"a user's {mean}harvested power (dBm)")
     return figure
 
@@ -79,11 +82,11 @@ def speed(findings: Findings) -> Figure:
     """Each agent's gap to the best against its time a decision, both on log scales. The best is an upright line."""
     rows = [row for row in findings.rows if row["decision_s"] > 0]
     legend = {
-        row["agent"]: name + " (best)" * (row["gap_to_best"] <= 0) + " (not batched)" * (row["batch_size"] == 0)
-        for row, name in zip(findings.rows, _names(findings), strict=True)
+        row["agent"]: name + " (best: no gap)" * (row["gap_to_best"] <= 0) + " (not batched)" * (row["batch_size"] == 0)
+        for row, name in zip(findings.rows, marked_names(findings), strict=True)
         if row in rows
     }
-    figure, ((axes,),) = _page(findings, legend, 1, 1, 2.4, width_in=5.0, lines=False)
+    figure, ((axes,),) = page(findings, legend, 1, 1, 2.4, width_in=5.0, lines=False)
     styles, gaps = agent_styles(findings.outcomes), [row["gap_to_best"] for row in rows if row["gap_to_best"] > 0]
     axes.set(xscale="log", yscale="log", xlabel="time a decision", ylabel="gap to the best mean reward")
     axes.set(xlim=_decades([row["decision_s"] for row in rows]), ylim=_decades(gaps or [1.0]))
@@ -93,8 +96,8 @@ def speed(findings: Findings) -> Figure:
             axes.plot(row["decision_s"], row["gap_to_best"], ms=7, **look)
             axes.vlines(row["decision_s"], row["gap_to_best_low"], row["gap_to_best_high"], color=look["color"], lw=1)
         else:
-            axes.axvline(row["decision_s"], color=look["color"], lw=1, linestyle="--")
-            axes.plot(row["decision_s"], 0, ms=7, clip_on=False, transform=axes.get_xaxis_transform(), **look)
+            upright = {"linestyle": "--", "transform": axes.get_xaxis_transform(), "markevery": slice(1, None, 2)}
+            axes.plot([row["decision_s"]] * 11, np.linspace(0, 1, 11), lw=1, ms=4, **look | upright)
     axes.xaxis.set(major_formatter=EngFormatter("s"), minor_locator=NullLocator())
     axes.yaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_locator=NullLocator())
     return figure
@@ -103,12 +106,13 @@ def speed(findings: Findings) -> Figure:
 def episode(findings: Findings) -> Figure:
     """The first episode: the users' channels and the agents' rewards, then each agent's batteries and queues."""
     histories, styles = findings.first_episodes, agent_styles(findings.outcomes)
-    legend = dict(zip(styles, _names(findings), strict=True))
-    figure, ((gains, rewards), *rest) = _page(findings, legend, 1 + len(histories), 2, 1.0)
+    legend = dict(zip(styles, marked_names(findings), strict=True))
+    figure, ((gains, rewards), *rest) = page(findings, legend, 1 + len(histories), 2, 1.0)
     gain_db = next(iter(histories.values()))["gain_db"]
     shown = "each user" if gain_db.shape[1] <= MOST_USERS_SHOWN else f"the first {MOST_USERS_SHOWN} users"
     _each_user(gains, gain_db, f"episode 0: the channel of {shown}", "gain (dB)")
-    rewards.set(title="the reward so far", ylabel="mean a slot")
+    rewards.set_title("the reward so far", y=1.0, pad=3)
+    rewards.set_ylabel("mean a slot")
     for index, ((name, history), (battery, queue)) in enumerate(zip(histories.items(), rest, strict=True)):
         so_far = history["reward"].cumsum() / np.arange(1, len(gain_db) + 1)
         rewards.plot(so_far, lw=1, ms=4, markevery=(0.03 * index, 0.2), **styles[name])
@@ -130,60 +134,11 @@ def figures(findings: Findings) -> Iterator[tuple[str, bytes]]:
         "speed": (speed, any(row["decision_s"] > 0 for row in findings.rows)),
         "episode": (episode, findings.first_episodes),
     }
-    with styled(font_size=8):
-        files = [figure_files(draw(findings), stem) for stem, (draw, possible) in wanted.items() if possible]
+    with styled(font_size=8, layout=False):
+        files = [
+            figure_files(draw(findings), stem, outlines=True) for stem, (draw, possible) in wanted.items() if possible
+        ]
     return (item for pair in files for item in pair.items())
-
-
-def _page(
-    findings: Findings,
-    legend: dict[str, str],
-    rows: int,
-    columns: int,
-    height_in: float,
-    *,
-    left_in: float = _AXIS_IN,
-    width_in: float = PAGE_WIDTH_IN,
-    hollow: Any = (),
-    lines: bool = True,
-) -> tuple[Figure, Any]:
-    """Panels [rows, columns], each `height_in` high, under the title and above the agents' legend."""
-    title, labels = textwrap.fill(findings.title, int(14 * width_in)), [_wrapped(text, 48) for text in legend.values()]
-    across = max(1, min(len(labels), int(width_in / (_width_in(labels) + 0.65))))
-    tallest = sorted((1.15 + label.count("\n") for label in labels), reverse=True)
-    top_in = 0.15 + _LINE_IN * (1 + title.count("\n") + (rows > 1))
-    bottom_in = 0.6 + _LINE_IN * sum(tallest[: math.ceil(len(labels) / across)])
-    total_in, gap_in = top_in + bottom_in + rows * height_in + (rows - 1) * 0.5, _AXIS_IN + 0.08
-    panel_in = (width_in - left_in - 0.25 - (columns - 1) * gap_in) / columns
-    figure = Figure(figsize=(width_in, total_in), layout="none")
-    margins = {"left": left_in / width_in, "right": 1 - 0.25 / width_in, "wspace": gap_in / panel_in}
-    margins |= {"bottom": bottom_in / total_in, "top": 1 - top_in / total_in, "hspace": 0.5 / height_in}
-    panels = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins)
-    for axes in panels.flat:
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_locator(MaxNLocator(5 if rows == 1 else 3, steps=[1, 2, 5, 10]))
-    figure.text(0.5, 1 - 0.07 / total_in, title, ha="center", va="top")
-    styles, plain = agent_styles(findings.outcomes), {} if lines else {"linestyle": "none"}
-    keys = [
-        Line2D([], [], lw=1, ms=5, fillstyle="none" if name in hollow else "full", **styles[name] | plain)
-        for name in legend
-    ]
-    figure.legend(keys, labels, loc="lower center", ncols=across, frameon=False, handlelength=2.6, columnspacing=1)
-    return figure, panels
-
-
-def _names(findings: Findings) -> list[str]:
-    """The agents' names, with the mark that the tables give to one with notes."""
-    return [row["agent"] + " *" * bool(row["notes"]) for row in findings.rows]
-
-
-def _wrapped(name: str, width: int = 24) -> str:
-    return textwrap.fill(name, width, break_on_hyphens=False, max_lines=4, placeholder="…")
-
-
-def _width_in(texts: Sequence[str]) -> float:
-    lines = [line for text in texts for line in text.split("\n")]
-    return max(text_to_path.get_text_width_height_descent(line, FontProperties(), False)[0] for line in lines) / 72
 
 
 def _sample(values: Array) -> Array:

@@ -1,5 +1,7 @@
 """`polar-swipt evaluate`."""
 
+import atexit
+import gc
 import sys
 from contextlib import ExitStack
 from datetime import datetime
@@ -117,9 +119,13 @@ def _run_name(spec: Spec, pooled: list[Spec]) -> str:
 
 
 def _report(results: Results, out: Path, options: Options) -> None:
+    # Collecting matplotlib's many objects, as they are made and again at exit, is a sixth of a short run.
+    atexit.register(gc.freeze)
+    gc.disable()
     try:
         saved = results.save(out, options.overwrite, figures=not options.no_figures) if results.outcomes else []
     finally:  # A closed pipe must not lose the files, nor a full disk the table.
+        gc.enable()
         print(results)
     print(f"Saved in {out}: {', '.join(saved)}" if saved else f"Every agent failed, so nothing is saved in {out}")
     for name, reason in results.failures.items():
