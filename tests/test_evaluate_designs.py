@@ -103,6 +103,15 @@ def test_bad_designs_are_refused_before_any_agent_acts(change, words):
         evaluate({"idle": Idle(), "mine": "mine.npz"}, SCENARIO, 5)
 
 
+def test_a_file_that_reads_in_two_ways_is_refused():
+    fixed, found = SCENARIO.replace(polarization="circular"), designs()
+    np.savez("square.npz", beams=np.moveaxis(found["beams"][:3], 0, -1), splits=found["splits"][:3].T)
+    savemat("two.mat", {"first": found, "second": found})
+    for path, words in (("square.npz", "two ways"), ("two.mat", "more than once")):
+        with pytest.raises(InputError, match=words):
+            evaluate({"mine": path}, fixed)
+
+
 def test_a_fixed_polarization_needs_no_phases():
     np.savez("mine.npz", beams=designs()["beams"], splits=designs()["splits"])
     fixed = SCENARIO.replace(polarization="circular")

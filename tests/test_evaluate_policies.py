@@ -1,7 +1,6 @@
 """Naming agents on the command line, and running users' policies apart from each other."""
 
 import json
-import os
 import shlex
 import signal
 import subprocess
@@ -159,9 +158,22 @@ def test_draws_that_were_trained_on_are_refused_unless_asked_for(cli):
     for source in ("--channels test.npz", "--episodes 15"):
         status, _, errors = cli(f"{line} {source}")
         assert status == 2 and "on 5 of the evaluated draws" in errors and not Path("out").exists()
-    assert cli(f"{line} --episodes 10")[0] == 0 and pd.read_csv("out/summary.csv")["notes"].isna().all()
+    assert (
+        cli(f"{line} --episodes 10")[0] == 0
+        and "not on this scenario's channel model" in Path("out/record.json").read_text()
+    )
     status, output, _ = cli(f"{line} --channels test.npz --allow-trained-draws --overwrite")
     assert status == 0 and "* dnn,checkpoint=run: was trained or validated on 5" in output
+
+    class Wrapper:
+        def __init__(self, scenario):
+            self.members = [agents.make("dnn", scenario, checkpoint="run")]
+
+        def act(self, observation):
+            return self.members[0].act(observation)
+
+    with pytest.raises(InputError, match="on 5 of the evaluated draws"):
+        evaluate({"mine": Wrapper}, TINY, 15)
 
 
 def test_a_checkpoint_of_another_scenario_is_marked_everywhere(cli):
@@ -185,6 +197,8 @@ def test_a_users_network_is_named_with_its_checkpoint(cli):
     line = f"evaluate {FLAGS} --episodes 6 --agents net.py:Net,checkpoint=a=1,b=2"
     assert cli(f"{line} --out out")[0] == 0
     assert pd.read_csv("out/summary.csv")["reward"].item() == pytest.approx(expected.item())
+    status, _, errors = cli(f"evaluate {FLAGS} --agents net.py:Net")
+    assert status == 2 and "train" in errors
     assert "trained or validated on 6" in cli(f"{line} --seed 5")[2]
 
 
@@ -193,7 +207,7 @@ def test_the_threads_reach_the_agents_and_the_record(cli, monkeypatch):
     assert (
         cli("evaluate --episodes 3 --no-figures --out out --threads 2 --agents multistart multistart,threads=1")[0] == 0
     )
-    assert pd.read_csv("out/summary.csv")["threads"].tolist() == [min(2, os.cpu_count()), 1]
+    assert pd.read_csv("out/summary.csv")["threads"].tolist() == [2, 1]
 
 
 def test_the_priced_bound_comes_with_a_reference_or_on_request(cli):

@@ -99,7 +99,7 @@ class Spec(NamedTuple):
         except (Exception, SystemExit) as error:
             return partial(_raise, error)
         if not self.is_policy or is_network(found):
-            return make(found, scenario, **{"seed": seed, "device": device} | self.options)
+            return make(found, scenario, **{"seed": seed, "device": device, "threads": threads} | self.options)
         return partial(found, **self.options) if self.options else found
 
 

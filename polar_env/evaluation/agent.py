@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from polar_env.arrays import Array
+from polar_env.data.seen import SeenDraws
 from polar_env.errors import InputError, describe
 from polar_env.evaluation.entrant import AgentFailure, Entrant, Place, Tally, Traits
 from polar_env.model.checks import checked_action
@@ -80,9 +81,13 @@ class Player(Entrant):
             self._channel_part = observation_size(scenario)
             self._width = self._channel_part if scenario.sequential and _is_one_step(agent) else None
             self._failures_before = getattr(agent, "solver_failures", 0)
-            self.tally.notes = tuple(map(str, getattr(agent, "checkpoint_notes", ())))
+            parts = _with_wrapped(agent)
+            self.tally.notes = tuple(
+                dict.fromkeys(str(x) for part in parts for x in getattr(part, "checkpoint_notes", ()))
+            )
+            seen = [part.trained_on for part in parts if isinstance(getattr(part, "trained_on", None), SeenDraws)]
             self.tally.batch_size = 0
-            return Traits(self._batched, _threads_of(agent), getattr(agent, "trained_on", None))
+            return Traits(self._batched, _threads_of(agent), tuple(seen))
 
     def reset(self, place: Place) -> None:
         if self._resets:
@@ -150,6 +155,16 @@ class Player(Entrant):
             raise AgentFailure(f"{self._position.place}: {describe(error)}") from error
         finally:
             self._position.leave()
+
+
+def _with_wrapped(agent: Any) -> list[Any]:
+    """The agent and those that it holds, alone or in a list or dict, whose checkpoints it answers for."""
+    found = [agent]
+    for holder in found:
+        for value in getattr(holder, "__dict__", {}).values():
+            held = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+            found += [part for part in held if hasattr(type(part), "act") and all(part is not old for old in found)]
+    return found
 
 
 def _is_one_step(agent: Any) -> bool:

@@ -5,7 +5,8 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -53,7 +54,7 @@ class Store:
         if not self.on_disk:
             return np.empty(layout.shape, layout.dtype)
         self._used += layout.bytes
-        return OnDisk(self, self._used - layout.bytes, layout)
+        return cast(Array, OnDisk(self, self._used - layout.bytes, layout))
 
 
 class OnDisk:
@@ -82,7 +83,7 @@ def spans(count: int, row_bytes: int = 64) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def require_disk(folder: Any, needed_bytes: int, advice: str) -> None:
+def require_disk(folder: str | Path, needed_bytes: int, advice: str) -> None:
     """Refuse results for which the disk that holds `folder` has no room."""
     free_bytes = shutil.disk_usage(folder).free
     if needed_bytes > free_bytes:

@@ -34,7 +34,8 @@ _FORMATS = {"float64": "%r", "float32": "%.9g"}
 def rows_csv(rows: Sequence[Row]) -> bytes:
     """A short table. Missing values are empty."""
     header = list(dict.fromkeys(name for row in rows for name in row))
-    return "".join(_line(cells) + "\n" for cells in [header, *([row.get(n) for n in header] for row in rows)]).encode()
+    lines = [_line(header), *(_line([row.get(name) for name in header]) for row in rows)]
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def pieces_csv(pieces: Iterator[Piece]) -> Iterator[bytes]:

@@ -2,9 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -55,7 +54,7 @@ class DesignFile(Entrant):
                 f"{str(path)!r} is neither an agent nor a file of designs, which ends in .npz or .mat; "
                 "agents.make(name, scenario) builds an agent"
             )
-        found = {name.rpartition(".")[2]: array for name, array in read_variables(self.path).items()}
+        found = _by_last_name(self.path)
         if VERSION_KEY in found:
             check_version(self.path, int(found[VERSION_KEY].item()), FORMAT_VERSION)
         steers = components_of(scenario).turns
@@ -65,7 +64,7 @@ class DesignFile(Entrant):
         self.count = max(found["splits"].size // (scenario.num_users * scenario.slots), 1)
         layouts, channels = design_layouts(scenario, self.count)
         arrays = self._arranged({name: found[name] for name in needed}, layouts)
-        self._design = Design(**{"phases": np.zeros(layouts["phases"].shape)} | arrays)
+        self._parts = {"phases": np.broadcast_to(0.0, layouts["phases"].shape)} | arrays
         self._channels = None
         if "channels" in found:
             self._channels = self._arranged({"channels": found["channels"]}, {"channels": channels})["channels"]
@@ -77,11 +76,10 @@ class DesignFile(Entrant):
         """There is nothing to forget."""
 
     def choose(self, observations: Array, place: Place) -> Design:
-        return Design(*(values[place.key] for values in self._design))
+        return self._at(place)
 
     def check(self, channels: Array, place: Place) -> None:
         """Refuse designs that break the scenario's limits, or that the file says were made for other channels."""
-        design = self.choose(channels, place)
         if self._channels is not None:
             ours, theirs = (x.reshape(len(x), -1).astype(complex) for x in (channels, self._channels[place.key]))
             lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
@@ -90,35 +88,57 @@ class DesignFile(Entrant):
                     f"the channels in {self.path} are not those evaluated {place.episode(int(differs.argmax()))}; "
                     "use the scenario and seed, or the --channels, for which the designs were made"
                 )
-        least_w = min(self._power_w(design, row, place) for row in range(len(channels)))
+        least_w = min(self._power_w(place.episode(row)) for row in range(len(channels)))
         if least_w < 0.999 * self.scenario.max_power_w and not components_of(self.scenario).objective.scales_power:
             self.tally.notes = ("has designs that use less than the power budget, which are scored as they stand",)
 
-    def _power_w(self, designs: Design, row: int, place: Place) -> float:
+    def _at(self, place: Place) -> Design:
+        return Design(**{name: values[place.key] for name, values in self._parts.items()})
+
+    def _power_w(self, place: Place) -> float:
         try:
-            return float(checked_power_w(self.scenario, Design(*(values[row] for values in designs))))
+            return checked_power_w(self.scenario, self._at(place)).item()
         except InputError as error:
-            raise InputError(f"{self.path}, {place.episode(row)}: {error}") from None
+            raise InputError(f"{self.path}, {place}: {error}") from None
 
     def _arranged(self, arrays: Mapping[str, Array], layouts: Mapping[str, Layout]) -> dict[str, Array]:
-        """The arrays in the layouts' order of axes. One arrangement must suit them all."""
-        lead = len(_leading(self.scenario, self.count))
+        """The arrays in the layouts' order of axes: as they are if that fits, or else by the one reading that does."""
+        lead, readings = len(_leading(self.scenario, self.count)), {}
         for draws_last, columns in itertools.product((False, True), repeat=2):
             orders = {name: _order(layouts[name], lead, draws_last, columns and name == "beams") for name in arrays}
             shapes = {name: [layouts[name].shape[axis] for axis in order] for name, order in orders.items()}
             if all(_squeezed(arrays[name].shape) == _squeezed(shape) for name, shape in shapes.items()):
-                return {
-                    name: self._numbers(name, array.reshape(shapes[name]).transpose(np.argsort(orders[name])), layouts)
+                readings[draws_last, columns] = {
+                    name: array.reshape(shapes[name]).transpose(np.argsort(orders[name]))
                     for name, array in arrays.items()
                 }
+        if (
+            (False, False) in readings
+            or len({draws_last for draws_last, _ in readings}) == 1
+            or (readings and self.count == 1)
+        ):
+            return {name: self._numbers(name, array, layouts) for name, array in readings[min(readings)].items()}
         found = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
         wanted = ", ".join(f"{name} {list(layouts[name].shape)}" for name in arrays)
+        if readings:
+            raise InputError(f"{self.path} holds {found}, which read in two ways; save them as {wanted}")
         raise InputError(f"{self.path} holds {found}, but the scenario needs {wanted}, or those with the draws last")
 
     def _numbers(self, name: str, array: Array, layouts: Mapping[str, Layout]) -> Array:
         shape, dtype = layouts[name]
         kinds = "fiuc" if np.dtype(dtype).kind == "c" else "fiu"
         return np.ascontiguousarray(checked(f"{name} in {self.path}", array, shape, kinds), dtype)
+
+
+def _by_last_name(path: Path) -> dict[str, Array]:
+    """A file's variables, whether or not they are the fields of a struct."""
+    found: dict[str, Array] = {}
+    for name, array in read_variables(path).items():
+        last = name.rpartition(".")[2]
+        if last in found and last in Design._fields:
+            raise InputError(f"{path} holds {last} more than once, as in {name}; keep one set of designs in a file")
+        found[last] = array
+    return found
 
 
 def _order(layout: Layout, lead: int, draws_last: bool, columns: bool) -> list[int]:
@@ -128,5 +148,5 @@ def _order(layout: Layout, lead: int, draws_last: bool, columns: bool) -> list[i
     return own + leading[::-1] if draws_last else leading + own
 
 
-def _squeezed(shape: Any) -> list[int]:
+def _squeezed(shape: Sequence[int]) -> list[int]:
     return [size for size in shape if size != 1]

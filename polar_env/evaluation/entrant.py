@@ -49,7 +49,8 @@ class Traits(NamedTuple):
 
     batched: bool = True
     threads: int | None = None
-    trained_on: SeenDraws | None = None
+    trained_on: tuple[SeenDraws, ...] = ()
+    """The file draws that each of its checkpoints was trained on."""
 
 
 class Tally:

@@ -52,9 +52,9 @@ def require_room(folder: Path, scenario: Scenario, rows: int, designs: bool) -> 
     require_disk(folder, needed, "use fewer episodes, or another --out")
 
 
-def bound_layouts(episodes: int) -> Bounds:
-    """The layouts of each episode's bounds."""
-    return Bounds(Layout((episodes,)), Layout((episodes,), bool))
+def bound_layouts(episodes: int) -> tuple[Layout, Layout]:
+    """Those of the episodes' `Bounds`."""
+    return Layout((episodes,)), Layout((episodes,), bool)
 
 
 def record_of(findings: Findings) -> dict[str, Any]:

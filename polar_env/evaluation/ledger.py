@@ -70,7 +70,7 @@ class Ledger:
                 solver_failures=sum(tally.solver_failures for tally in tallies),
                 batch_size=tallies[0].batch_size,
                 threads=runs[0].traits.threads,
-                notes=tuple(notes),
+                notes=tuple(dict.fromkeys(notes)),
                 runs=tuple(run.name for run in runs),
             )
         return found
@@ -81,13 +81,13 @@ class Ledger:
 
     def designs(self) -> dict[str, dict[str, Array]]:
         """What each run chose, with the channels and what it saw of them."""
-        seen = {"estimates": self._seen.get("channels")} | self._seen
+        seen = self._seen and {"estimates": self._seen["channels"]} | self._seen
         return {run.label: self._designs[run.label] | seen for run in self._lineup if run.label in self._designs}
 
     def _play_draws(self, priced_bound: bool) -> Iterator[int]:
         scenario = self._episodes.scenario
         for place, draws in self._episodes.draws():
-            found = bounds(scenario, draws.channels)
+            found = bounds(scenario, draws.channels, priced=priced_bound)
             self.limits.upper_bound[place.key], self.limits.proven_infeasible[place.key] = found
             for run in self._lineup:
                 with self._lineup.guarding(run):

@@ -1,7 +1,6 @@
 """The things that an evaluation compares, and the checks that they pass before any of them acts."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -76,20 +75,24 @@ class Lineup:
         for file in files:
             if file.count < episodes.count:
                 raise InputError(f"{file.path} holds {file.count} designs, but there are {episodes.count} episodes")
-        trained = [(run, run.traits.trained_on) for run in self if run.traits.trained_on is not None]
-        leaks: Counter[str] = Counter()
+        trained = [(run, seen) for run in self for seen in run.traits.trained_on]
+        counts = [0] * len(trained)
         for place, channels, _ in episodes.seen() if files or trained else ():
             for file in files:
                 file.check(channels, place)
-            leaks.update({run.label: seen.count(channels) for run, seen in trained})
-        for run in (run for run in self if leaks[run.label]):
-            leak = f"was trained or validated on {leaks[run.label]:,} of the evaluated draws"
-            if not allow_trained_draws:
-                raise InputError(
-                    f"{run.label} {leak}, which would flatter it; evaluate on other draws, "
-                    "or pass --allow-trained-draws (allow_trained_draws=True in Python)"
-                )
-            run.notes = (leak,)
+            counts = [count + seen.count(channels) for count, (_, seen) in zip(counts, trained, strict=True)]
+        for count, (run, seen) in zip(counts, trained, strict=True):
+            whole = not count and episodes.file is not None and seen.holds_whole(episodes.file)
+            if count or whole:
+                leak = f"was trained or validated on {count or episodes.count:,} of the evaluated draws"
+                if not allow_trained_draws:
+                    raise InputError(
+                        f"{run.label} {leak}, which would flatter it; evaluate on other draws, "
+                        "or pass --allow-trained-draws (allow_trained_draws=True in Python)"
+                    )
+                run.notes += (leak,)
+            elif episodes.file is None:
+                run.notes += ("trained on a channel file, not on this scenario's channel model",)
 
 
 def _runs_of(given: Any) -> Mapping[Any, Any]:

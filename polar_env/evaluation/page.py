@@ -53,7 +53,8 @@ def page(
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(5 if rows == 1 else 3, steps=[1, 2, 5, 10]))
     figure.text(0.5, 1 - 0.07 / total_in, title, ha="center", va="top")
-    styles, plain = agent_styles(findings.outcomes), {} if lines else {"linestyle": "none"}
+    styles = agent_styles(findings.outcomes)
+    plain: dict[str, Any] = {} if lines else {"linestyle": "none"}
     keys = [
         Line2D([], [], lw=1, ms=5, fillstyle="none" if name in hollow else "full", **styles[name] | plain)
         for name in legend

@@ -1,6 +1,5 @@
 """Playing episodes with one entrant: a batch of draws, or sequential episodes slot by slot."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -48,7 +47,7 @@ def rollout(
     """
     entrant.reset(place)
     storage, arrived = initial_storage(scenario, (place.stop - place.start,)), 0.0
-    sums, history = Measures(defaultdict(float), defaultdict(float)), []
+    sums, history = Measures({}, {}), []
     for index, slot in enumerate(slots):
         storage, arrived = storage.after_arrivals(slot.arrivals), arrived + slot.arrivals.sum(-1)
         observations, here = observe(scenario, slot.observations, storage), place._replace(slot=index)
@@ -58,7 +57,7 @@ def rollout(
         measures = measure_slot(scenario, settled, dropping, settled.outage > FEASIBILITY_TOLERANCE)
         for totals, values in zip(sums, measures, strict=True):
             for name in values:
-                totals[name] = totals[name] + values[name]
+                totals[name] = totals.get(name, 0.0) + values[name]
         if place.start == 0 and index < HISTORY_SLOTS:
             gain_db = 10 * np.log10(np.maximum(squared(slot.channels[0]).mean((1, 2, 3)), 1e-30))
             history.append((settled.reward[0], gain_db, storage.battery[0].copy(), storage.queue[0].copy()))

@@ -49,7 +49,7 @@ def as_text(findings: Findings) -> str:
 
 def has_other_objective(rows: Sequence[Row]) -> bool:
     """Whether the objective is something else than the plain sum-rate."""
-    return any(not math.isclose(row.get("objective", row["sum_rate"]), row["sum_rate"]) for row in rows)
+    return any("objective" in row and not math.isclose(row["objective"], row["sum_rate"]) for row in rows)
 
 
 def _cells(row: Row, headings: dict[str, str]) -> dict[str, str]:
