@@ -3,9 +3,7 @@ import pandas as pd
 import pytest
 
 from agents.registry import AGENTS, recipe_class_of
-from agents.training.spread import draw_scenario, draw_variant
-from polar_env import PRESETS, Scenario
-from polar_env.model.encoding import action_size
+from agents.training.spread import draw_scenario
 
 
 def test_the_spread_holds_every_kind_of_problem():
@@ -24,16 +22,6 @@ def test_the_spread_holds_every_kind_of_problem():
         "estimated": lambda s: s.estimation_nmse_db is not None,
     }
     assert [name for name, is_kind in kinds.items() if sum(map(bool, map(is_kind, drawn))) < 5] == []
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-def test_a_variant_keeps_the_shapes(preset):
-    base, rng = Scenario.load(preset, objective="transmit-power"), np.random.default_rng(1)
-    variants = [draw_variant(rng, base) for _ in range(30)]
-    assert {(s.channel_shape, action_size(s), s.slots) for s in variants} == {
-        (base.channel_shape, action_size(base), base.slots)
-    }
-    assert len(set(variants)) > 20
 
 
 SPREADING = [name for name, entry in AGENTS.items() if entry.learner and "spread" in recipe_class_of(name).model_fields]

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from polar_env import Scenario
-from polar_env.model.scenario import ScenarioLike
 
 PRESET_SHARES = {"dense": 0.1, "indoor": 0.07, "paper": 0.03}
 USERS = (1, 2, 3, 4, 4, 4, 4, 6, 7, 8, 10, 12, 12, 14)
@@ -35,19 +34,6 @@ def draw_scenario(rng: np.random.Generator) -> Scenario:
     return base.varied(**_numbers(rng, base) | _kinds(rng))
 
 
-def draw_variant(rng: np.random.Generator, base: ScenarioLike) -> Scenario:
-    """`base` with its powers, thresholds, weights, penalties and channel statistics redrawn around their values.
-
-    Its sizes, time fields and kinds of objective, receiver, harvester and polarization stay. So its observation
-    and action keep their shapes and their meaning.
-
-    >>> draw_variant(np.random.default_rng(0), "dense").channel_shape
-    (12, 16, 2, 2)
-    """
-    base = Scenario.load(base)
-    return base.varied(**_numbers(rng, base))
-
-
 def validation_spread(count: int = 24) -> list[Scenario]:
     """Fixed scenarios that stand for the whole spread, for validation.
 
@@ -70,7 +56,7 @@ def _sometimes(rng: np.random.Generator, **options: tuple[float, Any]) -> Fields
 def _numbers(rng: np.random.Generator, base: Scenario) -> Fields:
     fields = _sometimes(
         rng,
-        max_power_dbm=(0.3, float(np.clip(base.max_power_dbm + rng.uniform(-20, 20), -200, 100))),
+        max_power_dbm=(0.3, base.max_power_dbm + rng.uniform(-20, 20)),
         rate_penalty=(0.2, _one_of(rng, 0, 1, 3, 30)),
         harvest_penalty=(0.25, _one_of(rng, 0, 1, 10, 50, 100, 200)),
         decoder_noise_dbm=(0.1, rng.uniform(-70, -45)),
@@ -100,7 +86,7 @@ def _demands(rng: np.random.Generator, base: Scenario) -> Fields:
             only_harvests = (role == "harvests") & (np.arange(users) != weights.argmax())
             harvests = harvests & (role != "decodes")
             rates, weights = rates * ~only_harvests, weights * ~only_harvests
-    thresholds_dbm = harvest_dbm.clip(-200, 100).round(6).astype(object)
+    thresholds_dbm = harvest_dbm.round(6).astype(object)
     thresholds_dbm[~harvests] = None
     each = {"rate_threshold": rates, "harvest_threshold_dbm": thresholds_dbm, "rate_weight": weights}
     return {name: values.tolist()[: 1 if len(set(values)) == 1 else None] for name, values in each.items()}

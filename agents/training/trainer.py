@@ -14,7 +14,8 @@ from agents.training.learner import Learner
 from agents.training.recipes import Recipe
 from agents.training.validation import validate
 from agents.training.weights_file import RESUME_FILE, WEIGHTS_FILE, Checkpoint
-from polar_env import InputError, Scenario
+from polar_env import InputError, Scenario, budgets
+from polar_env.allocator import keep_freed_blocks
 from polar_env.data.files import ChannelFile
 from polar_env.data.seen import SeenDraws
 from polar_env.storage import refuse_existing, write_files, writing_folder
@@ -56,6 +57,7 @@ def run_training(
         with suppress(InputError) if overwrite else nullcontext():  # Overwriting spares only this very run.
             saved = _unfinished(out, agent, scenario, recipe, settings)
         refuse_existing([out / WEIGHTS_FILE, out / CURVE_FILE], overwrite or saved is not None)
+        keep_freed_blocks(budgets.CHUNK)
         training_pool, validation_pool = channels.hold_out() if channels else (None, None)
         learner = make_learner(scenario, recipe, device, training_pool, start)
         seen = start.trained_on if start else None
