@@ -1,3 +1,5 @@
+"""Whole sweeps, on Dask clusters that each test starts on loopback."""
+
 import json
 import subprocess
 import time
@@ -10,117 +12,136 @@ import psutil
 import pytest
 from helpers import COMMAND
 
-from agents.experiments.commands.reproduce import FIGURES
-from agents.experiments.sweep.plan import make_plan
-from agents.experiments.sweep.settings import Sweep
-from polar_env import InputError, Scenario, sample_channels
+from agents.experiments.commands import reproduce
+from agents.experiments.sweep import stalls
+from polar_env import Scenario, sample_channels
+from polar_env.storage import writing_folder
 
 POLICY = """
-import json
-import agents
-from helper import KEY
+import os, agents
 
 def make(scenario):
-    with open("choice.json") as file:
-        return agents.make(json.load(file)[KEY], scenario)
+    from helper import NAMES
+    return agents.make(NAMES[int(open("w.txt").read()) if os.path.exists("w.txt") else 0], scenario)
 """
-LINE = "sweep --scenario indoor --vary max_power_dbm=25,30 --include choice.json --agents rzf mine.py:make"
+NETWORK = """
+import torch
+from polar_env.model.encoding import action_size, observation_size
+
+class Net(torch.nn.Sequential):
+    def __init__(self, scenario):
+        super().__init__(torch.nn.Linear(observation_size(scenario), action_size(scenario)), torch.nn.Tanh())
+"""
+PLUGIN = """
+import polar_env
+
+def scaled(scenario, rates, harvested_w, transmit_w, factor=1.0):
+    return factor * rates.sum(-1)
+
+polar_env.register_objective("scaled", scaled)
+"""
+SMALL = "--scenario indoor --num-users 2 --antennas-z 1"
 
 
 @pytest.fixture
-def policy():
-    Path("mine.py").write_text(POLICY)
-    Path("helper.py").write_text("KEY = 0")
-    Path("choice.json").write_text('["mrt", "zf"]')
+def policies():
+    """Two projects whose modules have the same names."""
+    for folder, names in (("v1", ["rzf", "mrt"]), ("v2", ["zf", "random"])):
+        Path(folder).mkdir()
+        Path(folder, "p.py").write_text(POLICY)
+        Path(folder, "helper.py").write_text(f"NAMES = {names}")
 
 
-def summary(folder):
-    table = pd.read_csv(f"{folder}/summary.csv")
+def summary(folder, name="summary"):
+    table = pd.read_csv(f"{folder}/{name}.csv")
     return table.drop(columns=table.filter(like="decision_s").columns)
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
 
-def test_every_way_of_running_gives_the_same_results(cli, policy):
-    np.save("g.npy", sample_channels(Scenario.load("indoor"), 20, 0))
-    line = f"{LINE} unrolled-gnn --channels g.npy"
-    for workers in (1, 2):
-        assert cli(f"{line} --workers {workers} --out local{workers}")[0] == 0
+def started(stack, words, **keywords):
+    process = subprocess.Popen(words, text=True, **keywords)
+    stack.enter_context(process)
+    stack.callback(process.kill)
+    return process
+
+
+def sweeping(stack, line):
+    return started(stack, [COMMAND, "sweep", *line.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def test_a_shared_cluster_gives_the_results_of_evaluate_and_may_be_lost(cli, policies):
+    np.save("g.npy", sample_channels(Scenario.load("indoor", num_users=2, antennas_z=1), 6, 0))
+    Path("w.txt").write_text("1")
+    Path("net.py").write_text(NETWORK)
+    Path("plugin.py").write_text(PLUGIN)
+    Path("hangs.py").write_text("import time\ndef make(scenario): time.sleep(600)")
+    shared = f"{SMALL} --channels g.npy --agents rzf v1/p.py:make v2/p.py:make"
+    own = f"{SMALL} --plugin plugin.py --objective scaled --iterations 2 --validation-episodes 4"
     with ExitStack() as stack:
 
-        def start(folder, words):
+        def dask(folder, words):
             Path(folder).mkdir()
-            command = [
-                Path(COMMAND).with_name("dask"),
-                *words.split(),
-                "--host",
-                "127.0.0.1",
-                "--no-dashboard",
-            ]
-            process = subprocess.Popen(
-                [*command, "--dashboard-address", "127.0.0.1:0"], cwd=folder, stderr=subprocess.DEVNULL
+            command = [Path(COMMAND).with_name("dask"), *words.split(), "--host", "127.0.0.1", "--no-dashboard"]
+            return started(
+                stack, [*command, "--dashboard-address", "127.0.0.1:0"], cwd=folder, stderr=subprocess.DEVNULL
             )
-            stack.callback(process.wait)
-            stack.callback(process.kill)
 
-        start("scheduler", "scheduler --port 0 --scheduler-file address.json")
-        address_file = Path("scheduler/address.json")
+        scheduler, address_file = (
+            dask("scheduler", "scheduler --port 0 --scheduler-file a.json"),
+            Path("scheduler/a.json"),
+        )
         wait_for(lambda: address_file.exists() and address_file.read_text().endswith("}"))
         address = json.loads(address_file.read_text())["address"]
-        for folder in ("first", "second"):
-            start(folder, f"worker {address} --nthreads 1 --no-nanny --local-directory .")
-        assert cli(f"{line} --scheduler {address} --out remote")[0] == 0
-    for power in (25, 30):
-        cli(
-            f"evaluate --scenario indoor --max-power-dbm {power} --channels g.npy --out {power} --agents",
-            *["rzf", "mine.py:make", "unrolled-gnn"],
-        )
-    pd.testing.assert_frame_equal(summary("local1"), summary("local2"), check_exact=True)
-    pd.testing.assert_frame_equal(summary("local1"), summary("remote"), check_exact=True)
-    one_by_one = pd.concat([summary(25), summary(30)], ignore_index=True)
-    pd.testing.assert_frame_equal(summary("local1").drop(columns="max_power_dbm"), one_by_one, check_exact=True)
+        dask("worker", f"worker {address} --nthreads 1 --no-nanny --local-directory .")
+        lines = {
+            "own": f"{own} --agents net.py:Net --vary factor=1,3 --train-seeds 0 1 --episodes 4",
+            "first": f"{shared} --vary max_power_dbm=25,30",
+        }
+        others = [sweeping(stack, f"{line} --scheduler {address} --out {out}") for out, line in lines.items()]
+        assert cli(f"sweep {shared} --scheduler {address} --out second")[0] == 0
+        assert [(other.communicate()[1], other.returncode) for other in others] == [("", 0)] * 2
+        assert "3 of 3 jobs" in cli(f"sweep {shared} --out second")[1]
+        assert not list(Path("worker").rglob("g.npy"))
+        last = sweeping(stack, f"--agents rzf hangs.py:make --episodes 2 --scheduler {address} --out lost")
+        with writing_folder(Path("other"), "sweep"):
+            assert "another run is writing" in sweeping(stack, "--out other").communicate()[1]
+        scheduler.kill()
+        errors = last.communicate()[1]
+        assert last.returncode == 2 and "Traceback" not in errors and "the scheduler" in errors.splitlines()[-1]
+    assert cli(f"evaluate {shared} --out alone")[0] == 0
+    pd.testing.assert_frame_equal(summary("second"), summary("alone"), check_exact=True)
+    assert summary("first")["reward"][3:].tolist() == summary("alone")["reward"].tolist()
+    assert summary("alone")["reward"].nunique() == 3
+    seeds = summary("own", "seeds")
+    assert seeds["run"].tolist() == [0, 1, 0, 1] and seeds["reward"].nunique() == 4
+    assert np.allclose(seeds["objective"], seeds["factor"] * seeds["sum_rate"])
+    Path("plugin.py").unlink()
+    assert cli("sweep --redraw --metric objective --out own")[0] == 0
+    assert cli("sweep --out alone")[0] == 2
 
 
-def test_only_what_changed_is_redone_and_earlier_tables_are_kept(cli, policy):
-    line = f"{LINE} --episodes 10 --workers 1 --out out"
+def test_only_what_changed_is_redone_and_earlier_tables_are_kept(cli, policies):
+    line = f"sweep {SMALL} --agents mrt v1/p.py:make --vary max_power_dbm=25,30 --episodes 10 --workers 1 --out out"
     assert "0 of 4 jobs" in cli(line)[1]
     first = summary("out")
     assert "4 of 4 jobs" in cli(line)[1]
-    Path("helper.py").write_text("KEY = 1")
-    assert "2 of 4 jobs" in cli(line)[1]
-    assert (summary("out")["reward"] != first["reward"]).tolist() == [False, True, False, True]
+    Path("w.txt").write_text("1")
+    output = cli(line)[1]
+    assert "2 of 4 jobs" in output and "w.txt has changed" in output
+    assert (
+        first["reward"].nunique() == 4 and summary("out")["reward"].tolist() == first["reward"][[0, 0, 2, 2]].tolist()
+    )
     (earlier,) = Path("out").glob("earlier-*")
     pd.testing.assert_frame_equal(summary(earlier), first)
     plot = Path("out/plot.png").read_bytes()
     Path("out/plot.png").unlink()
-    assert cli("sweep --redraw --out out")[0] == 0
-    assert Path("out/plot.png").read_bytes() == plot and Path("out/plot.pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_a_job_is_known_by_all_that_it_depends_on(policy):
-    base = Sweep(agents=["mine.py:make", "dnn,checkpoint=w"], include=["choice.json"])
-    Path("w").write_bytes(b"weights")
-
-    def keys(sweep):
-        return set(make_plan(sweep).jobs)
-
-    before = keys(base)
-    for change in ({"seed": 1}, {"episodes": 5}, {"fields": {"rician_db": 1}}):
-        assert not before & keys(base.replace(**change))
-    for name in ("w", "choice.json", "mine.py"):
-        Path(name).write_bytes(Path(name).read_bytes() + b"\n")
-        before, earlier = keys(base), before
-        assert len(before & earlier) == 1
-    jobs = make_plan(Sweep(agents=["ppo,form=full"], recipe={"iterations": 7})).jobs.values()
-    assert [(job.recipe["form"], job.recipe["iterations"]) for job in jobs if job.recipe] == [("full", 7)]
-    np.save("g.npy", sample_channels(Scenario(), 4, 0))
-    with pytest.raises(InputError, match="must not be trained on"):
-        keys(Sweep(agents=["dnn"], channels="g.npy"))
+    assert cli("sweep --redraw --out out")[0] == 0 and Path("out/plot.png").read_bytes() == plot
 
 
 def test_a_file_trains_agents_over_seeds_on_a_grid(cli):
@@ -132,76 +153,103 @@ def test_a_file_trains_agents_over_seeds_on_a_grid(cli):
     train_seeds = [0, 1]
     [recipe]
     iterations = 2
+    validation_episodes = 4
     [vary]
     num_users = [1, 2.0]
     phase_bits = ["none", 2]
     """
     Path("study/sweep.toml").write_bytes(text.replace("\n", "\r\n").encode())
-    assert cli("sweep study/sweep.toml --seed 3 --workers 1 --out out")[0] == 0
-    table, curves = summary("out"), pd.read_csv("out/curves.csv")
+    line = "sweep study/sweep.toml --seed 3 --out out"
+    assert cli(f"{line} --workers 1")[0] == 0
+    table, curves, seeds = summary("out"), pd.read_csv("out/curves.csv"), summary("out", "seeds")
     assert table["agent"].tolist() == ["'=cmd $x_1$", "rzf,polarization=Slant"] * 4
-    assert table["num_users"].tolist() == [1] * 4 + [2] * 4 and table["phase_bits"][:3].tolist() == [
-        "none",
-        "none",
-        "2",
-    ]
-    assert curves["train_seed"].tolist() == [0, 1] * 4
-    Path("bad.toml").write_text('agents = "rzf"\n[vary]\nnum_users = [2, 0]\n')
-    assert "line 3: num_users = 0" in cli("sweep bad.toml")[2]
+    assert table["num_users"].tolist() == [1] * 4 + [2] * 4 and table["phase_bits"][1:3].tolist() == ["none", "2"]
+    assert curves["train_seed"].tolist() == seeds["run"].tolist() == [0, 1] * 4
+    assert np.allclose(seeds["reward"].to_numpy().reshape(4, 2).mean(1), table["reward"][::2])
+    assert cli(f"{line} --redraw --convergence")[0] == 0
 
 
-def test_a_dead_worker_is_retried_and_a_failing_job_is_named(cli):
-    Path("fragile.py").write_text(f"""
-import os, pathlib, agents
+def test_sequential_scenarios_marked_checkpoints_and_an_objective_as_a_field(cli):
+    line = "sweep --scenario office --slots 6 --agents rzf gnn,checkpoint=indoor --episodes 3 --metric outage_rate"
+    status, output, _ = cli(f"{line} --vary battery_slots=0,20 objective=sum-rate,min-rate --workers 1 --out out")
+    table = summary("out")
+    assert status == 0 and "* gnn,checkpoint=indoor: trained on another scenario" in output
+    assert (
+        table["notes"].str.contains("another scenario", na=False).tolist() == [False, True] * 4
+        and table["drop_rate"].between(0, 1).all()
+    )
+    assert table["outage_rate"][1] > 0 == table["outage_rate"][5]  # Half of that battery outlasts the episode.
+    assert (table["objective"] < table["sum_rate"] - 1e-3).tolist() == (
+        table["scenario_objective"] == "min-rate"
+    ).tolist()
+
+
+def test_a_dead_job_is_retried_and_failing_and_stalling_ones_are_named(cli, monkeypatch):
+    monkeypatch.setattr(stalls, "FIRST_NOTICE_S", 0.2)
+    Path("fragile.py").write_text("""
+import os, pathlib, time, agents
 def make(scenario):
-    mark = pathlib.Path({str(Path("died").resolve())!r})
-    if not mark.exists():
-        mark.touch()
-        os._exit(1)
+    if scenario.num_users == 2 and not os.path.exists("died"):
+        pathlib.Path("died").touch()
+        os.kill(os.getpid(), 9)
     assert scenario.num_users != 3, "not three"
+    if scenario.num_users == 4:
+        time.sleep(0.5)
+        os._exit(0)
     return agents.make("rzf", scenario)
 """)
     status, _, errors = cli(
-        "sweep --agents fragile.py:make rzf --vary num_users=2,3 --episodes 5 --workers 1 --out out"
+        "sweep --agents fragile.py:make rzf --vary num_users=2,3,4 --episodes 5 --workers 1 --out out"
     )
     assert status == 1 and "fragile.py:make num_users=3: before episode 0: AssertionError: not three" in errors
+    assert "s: fragile.py:make num_users=4" in errors and "num_users=4: its process ended with exit status 0" in errors
     table = summary("out")
-    assert table["agent"].tolist() == ["fragile.py:make", "rzf", "rzf"] and table["reward"][0] == table["reward"][1]
+    assert table["agent"].tolist() == ["fragile.py:make", *["rzf"] * 3] and table["reward"][0] == table["reward"][1]
 
 
 def test_a_killed_driver_leaves_no_process_listened_on_loopback_and_resumes(cli):
-    line = (
-        "sweep --scenario indoor --agents multistart --vary max_power_dbm=30,31,32,33,34,35 --episodes 40 --workers 1"
-    )
-    with subprocess.Popen(
-        [COMMAND, *line.split(), "--out", "out"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as driver:
-        wait_for(lambda: list(Path("out/jobs").glob("[!.]*.npz")))
+    Path("waits.py").write_text("""
+import os, pathlib, time, agents
+def make(scenario):
+    if scenario.max_power_dbm == 31 and not os.path.exists("go"):
+        pathlib.Path("waiting").touch()
+        time.sleep(600)
+    return agents.make("rzf", scenario)
+""")
+    line = f"{SMALL} --agents waits.py:make --vary max_power_dbm=30,31,32 --episodes 4 --workers 2 --out out"
+    with ExitStack() as stack:
+        driver = sweeping(stack, line)
+        wait_for(lambda: Path("waiting").exists() and list(Path("out/jobs").glob("[!.]*.json")))
         family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
-        hosts = {
-            socket.laddr.ip for process in family for socket in process.net_connections() if socket.status == "LISTEN"
-        }
-        driver.kill()
+        hosts = {socket.laddr.ip for each in family for socket in connections(each) if socket.status == "LISTEN"}
     assert hosts == {"127.0.0.1"}
-
-    def gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    wait_for(lambda: all(map(gone, family)), 20)
-    saved = {path: path.stat().st_mtime_ns for path in Path("out/jobs").glob("[!.]*.npz")}
-    assert f"{len(saved)} of 6 jobs" in cli(f"{line} --out out")[1]
+    wait_for(lambda: all(map(is_gone, family)), 30)
+    saved = {path: path.stat().st_mtime_ns for path in Path("out/jobs").glob("[!.]*.json")}
+    Path("go").touch()
+    Path("out/jobs/.partial-1-left.npz").touch()
+    assert f"{len(saved)} of 3 jobs" in cli(f"sweep {line} --workers 1")[1]
     assert all(path.stat().st_mtime_ns == modified for path, modified in saved.items())
-    assert summary("out")["reward"].is_monotonic_increasing and len(summary("out")) == 6
+    assert summary("out")["reward"].is_monotonic_increasing and len(summary("out")) == 3
+    assert not list(Path("out").rglob(".partial-*"))
 
 
-def test_every_figure_plans_and_a_quick_one_says_so(cli):
-    plans = {path.stem: make_plan(Sweep.read(path)) for path in FIGURES.glob("*.toml")}
-    assert len(plans) == 15
-    recipe = next(job.recipe for job in plans["fig2a"].jobs.values() if job.recipe)
-    assert (recipe["iterations"], recipe["batch_size"], recipe["learning_rate"]) == (2000, 32, 0.001)
-    assert cli("reproduce --quick --figures fig1 --workers 1 --out out")[0] == 0
-    assert "QUICK" in json.loads(Path("out/fig1/record.json").read_text())["sweep"]["title"]
-    assert pd.read_csv("out/fig1/curves.csv")["agent"].unique().tolist() == ["GNN", "DNN"]
+def connections(process):
+    try:
+        return process.net_connections()
+    except psutil.NoSuchProcess:
+        return []
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_quick_figure_says_so(cli, monkeypatch):
+    Path("one.toml").write_text("[vary]\nnum_users = [1, 2]")
+    monkeypatch.setattr(reproduce, "FIGURES", Path())
+    assert cli("reproduce --quick --workers 1 --out out")[0] == 0
+    assert "QUICK" in json.loads(Path("out/one/record.json").read_text())["sweep"]["title"]
+    assert summary("out/one")["episodes"].tolist() == [64, 64] and Path("out/one/sweep.toml").exists()

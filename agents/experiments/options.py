@@ -15,6 +15,7 @@ from polar_env import ChannelFile, InputError, Scenario
 from polar_env.model.components import plugin_fields
 from polar_env.model.effects import unused_fields
 from polar_env.model.fields import ScenarioFields
+from polar_env.model.scenario import scenario_fields
 from polar_env.settings import FieldError, Settings
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class ScenarioOptions(CommandOptions):
         own = {*cls.model_fields, *(name for other in cls.groups.keys() - {group} for name in cls.group_fields(other))}
         if taken := sorted(own & plugin_fields().keys()):
             raise InputError(f"a plugin has a parameter {taken[0]!r}, but {flag_of(taken[0])} is taken; rename it")
-        return {**super().group_fields(group), **plugin_fields()}
+        return scenario_fields()
 
     @property
     def draws_from_a_file(self) -> bool:

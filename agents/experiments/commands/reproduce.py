@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from agents.experiments.sweep.run import RunOptions, run_sweeps
+from agents.experiments.sweep.run import RunOptions, redraw_sweeps, run_sweeps
 from agents.experiments.sweep.settings import Sweep
+from polar_env import InputError
 from polar_env.errors import choose
-from polar_env.storage import claim_folder, write_files
+from polar_env.storage import RECORD_FILE, write_files, writing_folder
 
 FIGURES = Path(__file__).parents[1] / "figures"
 QUICK_RECIPE = {"iterations": 150, "validate_every": 50, "validation_episodes": 64}
@@ -13,8 +14,10 @@ QUICK_EPISODES = 64
 
 
 class Options(RunOptions):
+    """The flags of `reproduce`."""
+
     figures: list[str] = []  # noqa: RUF012
-    """Which to make: fig1, fig2a, fig2b, fig2c, fig2d, or a companion such as fig2a-indoor. By default, all."""
+    """Which to make: fig1, fig2a, fig2b, fig2c, fig2d, a companion such as fig2a-indoor, or a study: rate-energy, each-end, transmit-power. By default, all."""  # noqa: E501
     quick: bool = False
     """A rough look with short training, labelled as such."""
     out: Path | None = None
@@ -22,18 +25,27 @@ class Options(RunOptions):
 
 
 def quick(sweep: Sweep) -> Sweep:
-    title = f"QUICK RUN, not Table I's recipe. {sweep.title}"
-    return sweep.replace(recipe=QUICK_RECIPE, episodes=QUICK_EPISODES, train_seeds=[0], title=title)
+    """A figure with less training and fewer draws."""
+    title = f"QUICK RUN, a rough look only. {sweep.title}"
+    return sweep.replace(recipe=QUICK_RECIPE, episodes=QUICK_EPISODES, train_seeds=[], title=title)
 
 
 def run(options: Options) -> int:
+    """Make or redraw the figures, and return the exit status."""
+    if options.plugin:
+        raise InputError(
+            "--plugin has no effect on the built-in figures; copy a figure's sweep.toml, and run sweep on it"
+        )
     files = {path.stem: path for path in sorted(FIGURES.glob("*.toml"))}
     out = options.out or Path("results", "reproduce-quick" if options.quick else "reproduce")
-    sweeps = {}
-    for path in [choose("figure", name, files) for name in options.figures or files]:
-        sweep, folder = Sweep.read(path), out / path.stem
-        sweeps[folder] = quick(sweep) if options.quick else sweep
-        if not options.redraw and not (folder / "sweep.toml").exists():
-            claim_folder(folder)
-            write_files(folder, {"sweep.toml": path.read_bytes()})
-    return run_sweeps(sweeps, out / "jobs", options)
+    chosen = {out / path.stem: path for path in (choose("figure", name, files) for name in options.figures or files)}
+    if options.redraw:
+        saved = [folder for folder in chosen if options.figures or (folder / RECORD_FILE).exists()]
+        return redraw_sweeps(saved or chosen, {})
+    sweeps = {folder: quick(Sweep.read(path)) if options.quick else Sweep.read(path) for folder, path in chosen.items()}
+    with writing_folder(out, "reproduce"):
+        for folder, path in chosen.items():
+            with writing_folder(folder, "sweep"):
+                if not (folder / "sweep.toml").exists():
+                    write_files(folder, {"sweep.toml": path.read_bytes()})
+        return run_sweeps(sweeps, out, options, optional=QUICK_RECIPE)

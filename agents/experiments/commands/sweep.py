@@ -1,21 +1,21 @@
 """`polar-swipt sweep`."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from agents.experiments.sweep.run import RunOptions, run_sweeps
-from agents.experiments.sweep.settings import Sweep, SweepOptions, parse_vary
-from agents.rl.recipes import RlRecipe
-from agents.training.recipes import Recipe
+from agents.experiments.flags import flag_of
+from agents.experiments.sweep.run import RunOptions, redraw_sweeps, run_sweeps
+from agents.experiments.sweep.settings import PLOT_SETTINGS, Sweep, SweepOptions, parse_vary
+from agents.registry import recipe_classes
+from polar_env import InputError
 from polar_env.settings import Settings
 from polar_env.storage import fingerprint
 
 
 class Options(RunOptions, SweepOptions):
-    groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {
-        "recipe": (Recipe, RlRecipe),
-        **SweepOptions.groups,
-    }
+    """The flags of `sweep`."""
+
+    groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {"recipe": recipe_classes(), **SweepOptions.groups}
     positional = "file"
 
     file: Path | None = None
@@ -27,9 +27,36 @@ class Options(RunOptions, SweepOptions):
 
 
 def run(options: Options) -> int:
-    sweep = Sweep.read(options.file) if options.file else Sweep()
+    """Run or redraw a sweep, and return the exit status."""
+    from_file = Sweep.read(options.file) if options.file else Sweep()
     given = {name: getattr(options, name) for name in options.model_fields_set & set(Sweep.model_fields)}
-    merged = {"fields": options.fields, "recipe": options.recipe, "vary": parse_vary(options.vary)}
-    sweep = sweep.replace(**given | {name: getattr(sweep, name) | more for name, more in merged.items()})
-    out = options.out or Path("results", f"sweep-{fingerprint(sweep.model_dump(mode='json'))[:8]}")
-    return run_sweeps({out: sweep}, out / "jobs", options)
+    vary = parse_vary(options.vary)
+    kept = {name: value for name, value in from_file.fields.items() if name not in vary}
+    merged = {
+        "fields": kept | options.fields,
+        "recipe": from_file.recipe | options.recipe,
+        "vary": from_file.vary | vary,
+    }
+    sweep = from_file.replace(**given | merged)
+    settings = sweep.model_dump(mode="json", exclude=set(PLOT_SETTINGS))
+    out = options.out or Path("results", f"sweep-{fingerprint(settings)[:8]}")
+    if options.redraw:
+        wanted = sweep.differences(Sweep()).keys() | given.keys()
+        _refuse_other_settings(out, {name: settings[name] for name in wanted - {*PLOT_SETTINGS, "plugin"}})
+        return redraw_sweeps([out], {name: getattr(sweep, name) for name in wanted & set(PLOT_SETTINGS)})
+    # Other agents may have no use for how the file trains its own.
+    optional = {*Sweep.model_fields, *from_file.recipe} - {*given, *options.recipe} if "agents" in given else set()
+    return run_sweeps({out: sweep}, out, options, optional)
+
+
+def _refuse_other_settings(out: Path, settings: dict[str, Any]) -> None:
+    """A redraw may repeat the sweep's own command, but cannot change what was computed."""
+    from agents.experiments.sweep.report import saved_settings
+
+    saved = saved_settings(out)
+    for name, value in settings.items():
+        if saved.get(name) != value:
+            what = flag_of(next(iter(value), name) if name in Options.groups else name)
+            raise InputError(
+                f"{what} has no effect with --redraw, since {out} was computed with {name}={saved.get(name)}"
+            )

@@ -1,117 +1,156 @@
-"""The work that a worker does. A job carries all that it needs, and returns its files as bytes."""
+"""The work that a worker does: one training or one evaluation, whose files it returns as bytes."""
 
-import contextlib
 import io
-import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agents.experiments.options import ChannelOptions, use_threads
 from agents.experiments.specs import Spec
-from agents.experiments.sweep.sources import own_code
+from agents.experiments.sweep.disks import Ask, Disk, InputFile, Mirror
+from agents.experiments.sweep.process import ProcessEnded, in_new_process
+from agents.experiments.sweep.store import CURVE, FORMAT_VERSION, OUTCOME, WEIGHTS, Finished
+from agents.experiments.sweep.surroundings import Surroundings
+from agents.experiments.sweep.watcher import Watcher
 from agents.train_by_name import train
 from agents.training.trainer import CURVE_FILE
-from polar_env import InputError, Scenario, evaluate
+from polar_env import ChannelFile, InputError, Scenario, evaluate, load_plugin
 from polar_env.closed_forms.bounds import Bounds
-from polar_env.errors import check_version, describe
-from polar_env.evaluation.results import METRICS, Outcome
+from polar_env.errors import check_version
+from polar_env.evaluation.outcome import Outcome
 
-FORMAT_VERSION = 1
-WEIGHTS = "polar-swipt-weights.safetensors"
 _ONE_AT_A_TIME = threading.Lock()
-"""A job owns its process's folder, imports and torch seed."""
+"""A job owns its process's torch seed and thread count."""
 
 
-@dataclass
+class Draws(NamedTuple):
+    """A channel file."""
+
+    file: InputFile
+    reading: ChannelOptions
+    fingerprint: str
+    """A hash of the draws, whichever way they were saved."""
+
+
+class Evaluation(NamedTuple):
+    """The arguments of `evaluate`."""
+
+    episodes: int
+    seed: int
+    priced_bound: bool
+    allow_trained_draws: bool
+
+
+@dataclass(frozen=True)
 class Job:
-    """Training, if it has a recipe, or else an evaluation."""
+    """A training, if it has a recipe, or else an evaluation."""
 
     key: str
-    """A hash of everything that the result depends on."""
+    """A hash of the settings that the result depends on."""
     name: str
     spec: Spec
-    scenario: Scenario
-    seed: int
-    episodes: int = 0
+    scenario: dict[str, Any]
+    """Its fields, since a plugin's scenario can be built only once the plugin is loaded."""
+    device: str
+    surroundings: Surroundings | None = None
+    """Set if a user's code runs, which then gets a process of its own and is watched."""
+    draws: Draws | None = None
     recipe: dict[str, Any] | None = None
-    files: dict[str, bytes] = field(default_factory=dict)
+    evaluation: Evaluation | None = None
+    weights: InputFile | None = None
     after: str | None = None
     """The key of the training whose weights it needs."""
 
     @property
-    def result_file(self) -> str:
-        """The file whose presence means that the job is done."""
-        return f"{self.key}.npz" if self.recipe is None else f"{self.key}.safetensors"
+    def results(self) -> tuple[str, ...]:
+        """The suffixes of its files."""
+        return (OUTCOME,) if self.evaluation else (WEIGHTS, CURVE)
 
 
-def perform(job: Job, channels: ChannelOptions, device: str, code: str) -> dict[str, bytes] | str:
-    """The job's files by name, or why it failed."""
+class Remote(NamedTuple):
+    """How a worker on another machine reaches the driver's files."""
+
+    ask: Ask
+    downloads: Path
+
+
+def perform(job: Job, weights: bytes | None, remote: Remote | None, uses_torch: bool) -> Finished:
+    """Do a job. One whose process ends is tried once more, since the system may have killed it.
+
+    Args:
+        weights: those of the training that it follows, unless they are the file `job.weights`.
+        uses_torch: whether the processes of this sweep's jobs should begin with torch imported.
+    """
+    ask, downloads = remote or (None, None)
+
+    def attempt() -> Finished:
+        with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as scratch:
+            work = partial(_work, job, weights, Path(scratch).resolve(), downloads)
+            if job.surroundings is None:
+                return work(ask)
+            return in_new_process(work, ask, uses_torch)
+
     try:
-        if code != own_code():
-            raise InputError("the worker has another version of polar-swipt than the driver")
-        with _ONE_AT_A_TIME, _workspace(job.files):
-            use_threads(1)
-            return (_evaluate if job.recipe is None else _train)(job, channels, device)
-    except (Exception, SystemExit) as error:
-        return describe(error)
+        return attempt()
+    except ProcessEnded:
+        return attempt()
 
 
-@contextlib.contextmanager
-def _workspace(files: dict[str, bytes]) -> Iterator[None]:
-    """A fresh current folder holding `files`, whose modules are forgotten afterwards."""
-    search_path, modules = list(sys.path), set(sys.modules)
-    with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
-        folder = Path.cwd()
-        for relative, content in files.items():
-            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
-            (folder / relative).write_bytes(content)
-        sys.path.insert(0, str(folder))
-        try:
-            yield
-        finally:
-            sys.path[:] = search_path
-            for module in set(sys.modules) - modules:
-                if str(getattr(sys.modules[module], "__dict__", {}).get("__file__")).startswith(str(folder)):
-                    del sys.modules[module]
+def _work(job: Job, weights: bytes | None, scratch: Path, downloads: Path | None, ask: Any) -> Finished:
+    use_threads(1)
+    disk = Disk() if downloads is None else Mirror(ask, scratch / "disk", downloads)
+    (folder := scratch / "job").mkdir()
+    spec, channel_path, watcher = job.spec, job.draws and disk.fetch(job.draws.file), None
+    checkpoint = job.weights and disk.fetch(job.weights)
+    if weights is not None:
+        (checkpoint := folder / f"trained{WEIGHTS}").write_bytes(weights)
+    if checkpoint:
+        spec = spec._replace(options=spec.options | {"checkpoint": str(checkpoint)})
+    if job.surroundings:
+        from agents.experiments.sweep.hooks import install  # It imports h5py, which other jobs can do without.
+
+        watcher = Watcher(disk, job.surroundings)
+        watcher.own += [str(path) for path in (folder, channel_path, checkpoint) if path]
+        watcher.enter()
+        install(watcher)
+        for plugin in job.surroundings.plugins:
+            load_plugin(disk.place(plugin))
+        spec = spec._replace(target=disk.place(spec.target)) if spec.is_file else spec
+    scenario = Scenario(**job.scenario)
+    pool = job.draws.reading.replace(channels=channel_path).open_channels(scenario) if job.draws else None
+    if job.evaluation:
+        files = _evaluate(spec, scenario, pool, job.device, job.evaluation)
+    else:
+        files = _train(spec, scenario, pool, job.device, job.recipe or {}, folder / "run")
+    return Finished(files, watcher.sources() if watcher else {})
 
 
-def _train(job: Job, channels: ChannelOptions, device: str) -> dict[str, bytes]:
-    recipe = {**(job.recipe or {}), "seed": job.seed}
-    weights = train(
-        job.spec.target,
-        job.scenario,
-        "run",
-        channels=channels.open_channels(job.scenario),
-        device=device,
-        **recipe,
-    )
-    return {
-        f"{job.key}.csv": weights.with_name(CURVE_FILE).read_bytes(),
-        job.result_file: weights.read_bytes(),
-    }
+def _train(
+    spec: Spec, scenario: Scenario, pool: ChannelFile | None, device: str, recipe: dict[str, Any], out: Path
+) -> dict[str, bytes]:
+    agent, options = (spec.load_target(), spec.options) if spec.is_policy else (spec.target, {})
+    weights = train(agent, scenario, out, channels=pool, device=device, network_options=options, **recipe)
+    return {CURVE: (out / CURVE_FILE).read_bytes(), WEIGHTS: weights.read_bytes()}
 
 
-def _evaluate(job: Job, channels: ChannelOptions, device: str) -> dict[str, bytes]:
-    agent, pool = job.spec.build(job.scenario, job.seed, device), channels.open_channels(job.scenario)
-    results = evaluate({"agent": agent}, job.scenario, job.episodes, job.seed, channels=pool)
+def _evaluate(
+    spec: Spec, scenario: Scenario, pool: ChannelFile | None, device: str, task: Evaluation
+) -> dict[str, bytes]:
+    results = evaluate({spec.label: spec.build(scenario, task.seed, device)}, scenario, channels=pool, **task._asdict())
     if results.failures:
-        raise InputError(results.failures["agent"])
-    outcome, buffer = results.outcomes["agent"], io.BytesIO()
-    arrays: dict[str, Any] = outcome.metrics | {"timing": outcome.timing, "solver_failures": outcome.solver_failures}
-    arrays |= {"upper_bound": results.upper_bound, "proven_infeasible": results.proven_infeasible}
-    np.savez(buffer, format_version=FORMAT_VERSION, **arrays)
-    return {job.result_file: buffer.getvalue()}
+        raise InputError(results.failures[spec.label])
+    buffer, bounds = io.BytesIO(), {name: getattr(results, name) for name in Bounds._fields}
+    np.savez(buffer, format_version=FORMAT_VERSION, **results.outcomes[spec.label].arrays(), **bounds)
+    return {OUTCOME: buffer.getvalue()}
 
 
 def read_result(path: Path) -> tuple[Outcome, Bounds]:
     """A saved evaluation's outcome and bounds."""
     with np.load(path, allow_pickle=False) as saved:
         check_version(path, int(saved["format_version"]), FORMAT_VERSION)
-        outcome = Outcome({name: saved[name] for name in METRICS}, saved["timing"], int(saved["solver_failures"]))
-        return outcome, Bounds(*(saved[name] for name in Bounds._fields))
+        return Outcome.from_arrays(saved), Bounds(*(saved[name] for name in Bounds._fields))

@@ -1,19 +1,33 @@
 """Turning a sweep into jobs. Bad settings are refused here, before any work starts."""
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from agents.experiments.specs import Spec, parse_specs
-from agents.experiments.sweep.jobs import WEIGHTS, Job
+from agents.experiments.specs import parse_specs
+from agents.experiments.sweep import checks
+from agents.experiments.sweep.disks import InputFile
+from agents.experiments.sweep.entrants import Entrant, entrants_of
+from agents.experiments.sweep.jobs import Draws, Evaluation, Job
 from agents.experiments.sweep.settings import Sweep
-from agents.experiments.sweep.sources import bundle, digest, own_code
-from agents.registry import AGENTS, options_of
-from agents.train_by_name import recipe_of
-from agents.training.checkpoint import locate, serves_every_scenario
+from agents.experiments.sweep.sources import own_code
 from polar_env import InputError, Scenario
-from polar_env.evaluation.run import episode_count
+from polar_env.data.seen import SeenDraws
+from polar_env.evaluation.episodes import episode_count
+from polar_env.model.effects import switched_off
+from polar_env.settings import FieldError
 from polar_env.storage import fingerprint
+
+
+class Curve(NamedTuple):
+    """One agent at one point."""
+
+    runs: dict[str, Job]
+    """Its evaluations by the name of the training run: one for each training seed, or just one."""
+    bounds: Job
+    """The evaluation that computes the tightest bounds for its scenario."""
+    notes: tuple[str, ...]
+    """What a reader must know of its checkpoint."""
 
 
 class Cell(NamedTuple):
@@ -21,95 +35,128 @@ class Cell(NamedTuple):
 
     values: dict[str, Any]
     """The varied fields."""
-    evaluations: dict[str, list[Job]]
-    """By agent's label: a job for each training seed, or just one."""
+    curves: dict[str, Curve]
+    """By agent's label."""
 
 
 @dataclass
 class Plan:
+    """A sweep's jobs by key, each after the one that it needs, and where their results belong."""
+
     sweep: Sweep
     reference: str | None
+    scenario: Scenario
+    """The first agent's, at the first point."""
+    uses_torch: bool
+    """Whether any job of a user's code does."""
     cells: list[Cell] = field(default_factory=list)
     jobs: dict[str, Job] = field(default_factory=dict)
 
 
-class _Entrant(NamedTuple):
-    """An agent as workers are to run it."""
-
-    spec: Spec
-    overrides: dict[str, str]
-    files: dict[str, bytes]
-    identity: str
-    recipe: dict[str, Any] | None = None
-    """How to train it at each point, if it needs that."""
+class _Data(NamedTuple):
+    episodes: int
+    evaluation: Draws | None
+    training: Draws | None
 
 
-def make_plan(sweep: Sweep) -> Plan:
-    points, (specs, reference) = sweep.points(), parse_specs(sweep.agents, sweep.reference)
-    entrants = [_entrant(sweep, spec, points[0]) for spec in specs]
-    plan, files = Plan(sweep, reference), {}
+def make_plan(sweep: Sweep, optional: Container[str] = ()) -> Plan:
+    """The jobs of a sweep. Settings named in `optional` are let pass even if they have no effect.
 
-    def add(name: str, entrant: _Entrant, scenario: Scenario, draws: str | None, seed: int, **fields: Any) -> Job:
-        spec = entrant.spec
-        agent = [spec.target, spec.options, entrant.identity]
-        key = fingerprint([own_code(), sweep.device, agent, scenario.model_dump(), draws, seed, fields])
-        return plan.jobs.setdefault(key, Job(key, name, spec, scenario, seed, files=entrant.files, **fields))
-
-    for point in points:
-        cell = Cell({name: getattr(point, name) for name in sweep.vary}, {})
-        plan.cells.append(cell)
-        for entrant in entrants:
-            scenario = point.replace(**entrant.overrides)
-            if scenario.channel_shape not in files:
-                files[scenario.channel_shape] = _draws(sweep, scenario)
-            episodes, draws, training_draws = files[scenario.channel_shape]
-            name = " ".join([entrant.spec.label, *(f"{key}={value}" for key, value in cell.values.items())])
-            trainings = [
-                add(f"training {name} with seed {seed}", entrant, scenario, training_draws, seed, recipe=entrant.recipe)
-                for seed in dict.fromkeys(sweep.train_seeds if entrant.recipe else [])
-            ]
-            needs: list[str | None] = [job.key for job in trainings] if trainings else [None]
-            cell.evaluations[entrant.spec.label] = [
-                add(name, entrant, scenario, draws, sweep.seed, episodes=episodes, after=key) for key in needs
-            ]
+    >>> len(make_plan(Sweep(agents=["rzf", "dnn"], train_seeds=[0, 1], vary={"num_users": [2, 3]})).jobs)
+    10
+    """
+    specs, reference = parse_specs(sweep.agents, sweep.reference, pool=True)
+    entrants = entrants_of(sweep, specs)
+    points = [sweep.points(entrant.overrides) for entrant in entrants]
+    checks.refuse_idle_fields(sweep, entrants, points)
+    checks.refuse_idle_settings(sweep, entrants, optional)
+    convergence = sweep.convergence and any(entrant.train_seeds for entrant in entrants)
+    checks.refuse_unplottable(sweep.metric, sweep.x_metric, convergence, checks.measured(points))
+    uses_torch = any(entrant.uses_torch for entrant in entrants if entrant.surroundings)
+    plan, data = Plan(sweep, reference, points[0][0], uses_torch), dict[Any, _Data]()
+    for values, scenarios in zip(_values(sweep, points), zip(*points, strict=True), strict=True):
+        curves, bounding = dict[str, Curve](), dict[Scenario, Job]()
+        # The priced bound is slow, so one job computes it for each scenario, and the reference's comes first.
+        pairs = sorted(zip(entrants, scenarios, strict=True), key=lambda pair: pair[0].spec.label != reference)
+        for entrant, scenario in pairs:
+            if (shape := (scenario.slots, scenario.channel_shape)) not in data:
+                data[shape] = _data(sweep, scenario, entrants)
+            priced = (sweep.priced_bound or reference is not None) and scenario not in bounding
+            runs = _add_jobs(plan, entrant, scenario, values, data[shape], priced)
+            notes = tuple(entrant.checkpoint.notes(scenario)) if entrant.checkpoint else ()
+            curve = Curve(runs, first := next(iter(runs.values())), notes)
+            if priced or scenario in bounding:
+                curve = curve._replace(bounds=bounding.setdefault(scenario, first))
+            label = entrant.spec.label
+            curves[label] = _pooled(label, curves[label], curve) if label in curves else curve
+        plan.cells.append(Cell(values, {spec.label: curves[spec.label] for spec in specs}))
     return plan
 
 
-def _draws(sweep: Sweep, scenario: Scenario) -> tuple[int, str | None, str | None]:
-    """The number of episodes, and the hashes of the files of evaluation and training draws."""
-    files = [sweep.channel_source(training).open_channels(scenario) for training in (False, True)]
-    evaluation, training = (None if file is None else file.fingerprint() for file in files)
-    if evaluation and evaluation == training:
-        raise InputError("--train-channels holds the same draws as --channels")
-    return episode_count(sweep.episodes, files[0]), evaluation, training
+def _values(sweep: Sweep, points: list[list[Scenario]]) -> list[dict[str, Any]]:
+    """The varied fields at each point, as the scenarios that use them hold them."""
+    grid, typed = sweep.grid(), dict[tuple[str, str], Any]()
+    for values, scenarios in zip(grid, zip(*points, strict=True), strict=True):
+        for name, value in values.items():
+            for scenario in scenarios:
+                if (name, repr(value)) not in typed and name not in switched_off(scenario):
+                    typed[name, repr(value)] = getattr(scenario, name)
+    for name, given in sweep.vary.items():
+        if len({repr(typed[name, repr(value)]) for value in given}) < len(given):
+            raise FieldError(f"the values of {name} must differ; got {given}", name)
+    return [{name: typed[name, repr(value)] for name, value in values.items()} for values in grid]
 
 
-def _take(spec: Spec, names: Container[str]) -> tuple[Spec, dict[str, str]]:
-    """The spec without these options, and the options."""
-    taken = {key: value for key, value in spec.options.items() if key in names}
-    return spec._replace(options={key: value for key, value in spec.options.items() if key not in taken}), taken
+def _data(sweep: Sweep, scenario: Scenario, entrants: list[Entrant]) -> _Data:
+    sources = [sweep.channel_source(training) for training in (False, True)]
+    evaluation, training = files = [source.open_channels(scenario) for source in sources]
+    episodes = episode_count(sweep.episodes, evaluation, scenario)
+    if evaluation and not sweep.allow_trained_draws:
+        checks.refuse_seen("--train-channels holds", training and SeenDraws.of(training.chunks()), evaluation, episodes)
+        for entrant in entrants:
+            seen = entrant.checkpoint and entrant.checkpoint.trained_on
+            checks.refuse_seen(f"{entrant.spec.label} was trained on", seen, evaluation, episodes)
+    draws = [
+        None if file is None else Draws(InputFile.at(file.path), source, file.fingerprint())
+        for file, source in zip(files, sources, strict=True)
+    ]
+    return _Data(episodes, *draws)
 
 
-def _entrant(sweep: Sweep, spec: Spec, scenario: Scenario) -> _Entrant:
-    spec, overrides = _take(spec, Scenario.model_fields)
-    if clash := overrides.keys() & sweep.vary.keys():
-        raise InputError(f"{spec.label} sets {clash.pop()}, which the sweep varies")
-    if spec.is_policy:
-        spec, files, code = bundle(spec, sweep.include)
-        return _Entrant(spec, overrides, files, code)
-    name, checkpoint, has_weights = spec.target, spec.options.get("checkpoint"), AGENTS[spec.target].learner
-    recipe, files = None, {}
-    if has_weights and (checkpoint or serves_every_scenario(name)):
-        files = {WEIGHTS: locate(name, scenario, checkpoint).read_bytes()}
-    elif has_weights:
-        if sweep.channels and not sweep.train_channels:
-            raise InputError(
-                f"{spec.label} must not be trained on the draws that it is evaluated on; "
-                f"give another file with --train-channels, or weights as {name},checkpoint=DIR"
-            )
-        spec, own = _take(spec, recipe_of(name).model_dump().keys() - {"seed"})
-        recipe = recipe_of(name, **sweep.recipe | own).model_dump()
-    options_of(name, **spec.options)
-    if has_weights:
-        spec = spec._replace(options=spec.options | {"checkpoint": WEIGHTS})
-    return _Entrant(spec, overrides, files, digest(files.values()), recipe)
+def _add_jobs(
+    plan: Plan, entrant: Entrant, scenario: Scenario, values: dict[str, Any], data: _Data, priced: bool
+) -> dict[str, Job]:
+    """Add an agent's jobs at one point, and return its evaluations."""
+    sweep, spec, around = plan.sweep, entrant.spec, entrant.surroundings
+    name = " ".join([spec.label, *(f"{field}={value}" for field, value in values.items())])
+    blank = Job("", name, spec, scenario.model_dump(), sweep.device, surroundings=around)
+    # Where modules are looked for is no part of this: each import is checked on its own.
+    place = around and [around.folder, around.plugins, around.include]
+    common = [own_code(), sweep.device, spec.target, spec.options, blank.scenario, place]
+
+    def add(identity: list[Any], draws: Draws | None, **fields: Any) -> Job:
+        key = fingerprint([common, identity, draws and draws.fingerprint])
+        return plan.jobs.setdefault(key, replace(blank, key=key, draws=draws, **fields))
+
+    def evaluation(priced: bool, **fields: Any) -> Job:
+        task = Evaluation(data.episodes, sweep.seed, priced, sweep.allow_trained_draws)
+        identity = [task, fields.get("after"), entrant.weights and entrant.weights.digest]
+        return add(identity, data.evaluation, evaluation=task, weights=entrant.weights, **fields)
+
+    runs = {}
+    for seed in entrant.train_seeds:
+        whole = entrant.recipe_at(scenario).model_dump() | {"seed": seed}
+        recipe, with_seed = entrant.recipe | {"seed": seed}, f"{name} with seed {seed}"
+        training = add([whole], data.training, name=f"training {with_seed}", recipe=recipe)
+        runs[str(seed)] = evaluation(priced and not runs, name=with_seed, after=training.key)
+    return runs or {"0": evaluation(priced)}
+
+
+def _pooled(label: str, earlier: Curve, more: Curve) -> Curve:
+    """Agents with one label are training runs of one curve."""
+    if next(iter(earlier.runs.values())).scenario != next(iter(more.runs.values())).scenario:
+        raise InputError(f"the agents labelled {label!r} differ in scenario; give each a label of its own")
+    runs = earlier.runs | more.runs
+    if len(runs) < len(earlier.runs) + len(more.runs):
+        runs = {str(index): job for index, job in enumerate([*earlier.runs.values(), *more.runs.values()])}
+    return Curve(runs, earlier.bounds, earlier.notes + more.notes)

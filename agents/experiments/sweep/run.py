@@ -1,17 +1,23 @@
 """Running sweeps from start to finish."""
 
 import sys
+from collections.abc import Container, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from agents.experiments.flags import CommandOptions
 from agents.experiments.sweep.settings import Sweep
-from polar_env.storage import claim_folder
+from polar_env.storage import writing_folder
+
+JOBS = "jobs"
 
 
 class RunOptions(CommandOptions):
+    """The flags that `sweep` and `reproduce` share."""
+
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Local worker processes, of one thread each; by default one a core."""
     scheduler: str | None = None
@@ -19,26 +25,48 @@ class RunOptions(CommandOptions):
     redraw: bool = False
     """Only draw the plots again, from the tables saved in --out."""
 
+    @model_validator(mode="after")
+    def _workers_have_an_effect(self) -> Self:
+        if self.workers and self.scheduler:
+            raise ValueError("--workers has no effect with --scheduler, whose own workers do the jobs")
+        if self.redraw and (self.workers or self.scheduler):
+            raise ValueError("--workers and --scheduler have no effect with --redraw, which runs no jobs")
+        return self
 
-def run_sweeps(sweeps: dict[Path, Sweep], store: Path, options: RunOptions) -> int:
-    """Run each sweep into its folder, sharing the jobs in `store`. Return the exit status."""
+
+def run_sweeps(sweeps: Mapping[Path, Sweep], root: Path, options: RunOptions, optional: Container[str] = ()) -> int:
+    """Run each sweep into its folder, sharing the jobs kept under `root`. Return the exit status.
+
+    Settings named in `optional` are let pass where they have no effect.
+    """
     # Imported here, because Dask and pandas would slow `--help`.
-    from agents.experiments.sweep.cluster import run_jobs
+    from agents.experiments.sweep.dispatch import run_jobs
     from agents.experiments.sweep.plan import make_plan
-    from agents.experiments.sweep.report import redraw, save_report
+    from agents.experiments.sweep.report import save_report
+    from agents.experiments.sweep.store import Store
 
-    if options.redraw:
-        for out in sweeps:
-            redraw(out)
-            print(f"Redrew {out / 'plot.png'} and plot.pdf")
-        return 0
-    plans = {out: make_plan(sweep) for out, sweep in sweeps.items()}
-    for folder in (*plans, store):
-        claim_folder(folder)
-    failures = run_jobs(list(plans.values()), store, options.scheduler, options.workers)
-    for out, plan in plans.items():
-        save_report(plan, store, out, [reason for key, reason in failures.items() if key in plan.jobs])
-        print(f"Saved in {out}: summary.csv, plot.png, plot.pdf, record.json")
-    for reason in failures.values():
-        print(f"error: failed job: {reason}", file=sys.stderr)
+    with ExitStack() as stack:
+        for folder in sweeps:
+            stack.enter_context(writing_folder(folder, "sweep"))
+        stack.enter_context(writing_folder(root / JOBS, "sweep"))
+        plans = {out: make_plan(sweep, optional) for out, sweep in sweeps.items()}
+        store = Store(root / JOBS)
+        failures = run_jobs(list(plans.values()), store, options.scheduler, options.workers)
+        try:
+            for out, plan in plans.items():
+                save_report(plan, store, out, [reason for key, reason in failures.items() if key in plan.jobs])
+        finally:
+            for reason in failures.values():
+                print(f"error: failed job: {reason}", file=sys.stderr)
     return bool(failures)
+
+
+def redraw_sweeps(folders: Iterable[Path], changes: Mapping[str, Any]) -> int:
+    """Draw each folder's plot again, with some of `PLOT_SETTINGS` changed."""
+    from agents.experiments.sweep.report import redraw
+
+    for out in folders:
+        with writing_folder(out, "sweep"):
+            redraw(out, changes)
+        print(f"Redrew {out / 'plot.png'}, plot.pdf and table.tex")
+    return 0

@@ -2,19 +2,32 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from agents.experiments.options import ChannelOptions
+from agents.experiments.flags import field_value
+from agents.experiments.options import READING_OPTIONS, ChannelOptions
 from agents.experiments.specs import Spec
 from polar_env import PRESETS, InputError, Scenario
-from polar_env.errors import unknown
-from polar_env.settings import FieldError, Lowercase, Seed, toml_settings
+from polar_env.errors import choose, unknown
+from polar_env.evaluation.metrics import METRICS
+from polar_env.settings import FieldError, Lowercase, NoneByName, Seed, toml_settings
 
 MAX_POINTS = 100_000
+PLOT_SETTINGS = ("metric", "x_metric", "convergence", "title")
+"""The settings that change only the plot, so that `--redraw` can change them."""
+
+
+def _metric(name: str) -> str:
+    choose("metric", name := name.replace("-", "_"), METRICS)
+    return name
+
+
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+MetricName = Annotated[str, Lowercase, AfterValidator(_metric)]
 
 
 class SweepOptions(ChannelOptions):
@@ -23,19 +36,24 @@ class SweepOptions(ChannelOptions):
     agents: Annotated[list[str], OneOrMore, Field(min_length=1)] = ["rzf"]  # noqa: RUF012
     """As in evaluate. Options may also set scenario or recipe fields, as in gnn,polarization=linear,label=LPA."""
     episodes: int | None = None
-    """Draws at each point; by default 1000, or all of those in --channels."""
+    """Episodes at each point; by default as many as in evaluate."""
     seed: Seed = 0
     """Which draws."""
-    train_seeds: Annotated[list[Seed], OneOrMore, Field(min_length=1)] = [0]  # noqa: RUF012
-    """An agent that needs weights is trained at each point once for each of these."""
+    train_seeds: Annotated[list[Seed], OneOrMore] = []  # noqa: RUF012
+    """An agent that needs weights is trained at each point once for each of these; by default with seed 0."""
     train_channels: Path | None = None
     """A file of other draws to train on, read with the options of --channels."""
+    allow_trained_draws: bool = False
+    """Evaluate an agent even on draws that it was trained on."""
     reference: str | None = None
     """An agent to which every gap is also measured."""
+    priced_bound: bool = False
+    """Compute the tighter, slower upper bound, as --reference does."""
     include: Annotated[list[Path], OneOrMore] = []  # noqa: RUF012
-    """Data files that a policy reads. Workers get a copy, and a change in one redoes the policy's jobs."""
-    metric: Annotated[Literal["reward", "sum_rate", "feasible"], Lowercase] = "reward"
-    """What to plot: reward, sum_rate or feasible."""
+    """Files that a policy reads through a compiled library that the sweep cannot watch. Others need no listing."""
+    metric: MetricName = Field("reward", description=f"What to plot: {', '.join(METRICS)}.")
+    x_metric: Annotated[MetricName | None, NoneByName] = None
+    """A metric for the x axis, along which the first varied field then traces each curve."""
     convergence: bool = False
     """Plot the training curves, in place of a varied field."""
     title: str = ""
@@ -47,6 +65,12 @@ class SweepOptions(ChannelOptions):
 
 
 class Sweep(SweepOptions):
+    """A grid of scenarios, and the agents to evaluate on it.
+
+    >>> [point.num_users for point in Sweep(scenario="indoor", vary={"num_users": [2, 3]}).points()]
+    [2, 3]
+    """
+
     vary: dict[str, Annotated[list[Any], OneOrMore]] = {}  # noqa: RUF012
     """Each varied scenario field's values. The first is the x axis, and several give a grid."""
 
@@ -54,14 +78,21 @@ class Sweep(SweepOptions):
     def read(cls, path: Path) -> Self:
         """From a TOML file, whose paths are relative to its own folder."""
         with toml_settings(path) as table:
+            if "plugin" in table:
+                raise FieldError("a file names components but never loads them; pass --plugin FILE", "plugin")
             sweep, folder = cls(**table), path.parent
             if sweep.scenario.strip().lower() not in PRESETS:
                 if not (folder / sweep.scenario).is_file():
                     raise FieldError(unknown("preset or file", sweep.scenario, PRESETS), "scenario")
                 sweep = sweep.replace(scenario=str(folder / sweep.scenario))
             sweep.points()
+            specs = [Spec.parse(text, folder) for text in sweep.agents]
+            is_another = sweep.reference not in (None, *(spec.label for spec in specs))
             return sweep.replace(
-                agents=[Spec.parse(text).under(folder).text() for text in sweep.agents],
+                agents=[spec.under(folder).text() for spec in specs],
+                reference=Spec.parse(str(sweep.reference), folder).under(folder).text()
+                if is_another
+                else sweep.reference,
                 channels=sweep.channels and folder / sweep.channels,
                 train_channels=sweep.train_channels and folder / sweep.train_channels,
                 include=[folder / name for name in sweep.include],
@@ -69,29 +100,41 @@ class Sweep(SweepOptions):
 
     def channel_source(self, training: bool) -> ChannelOptions:
         """Where the training or the evaluation draws come from."""
-        path = self.train_channels if training else self.channels
-        reading = {name: value for name, value in self if name.startswith("channels_")}
-        return ChannelOptions(channels=path and path.resolve(), **reading)
+        path, other = (self.train_channels, self.channels) if training else (self.channels, self.train_channels)
+        if other and not path:  # The options of reading are for the other file.
+            return ChannelOptions()
+        return ChannelOptions(channels=path, **{name: getattr(self, name) for name in READING_OPTIONS})
 
-    def points(self) -> list[Scenario]:
-        """The grid's scenarios, validated."""
-        base = self.load_scenario()
+    def grid(self) -> list[dict[str, Any]]:
+        """The varied fields' values at each point, as they were given."""
         if math.prod(map(len, self.vary.values())) > MAX_POINTS:
             raise InputError(f"the grid has more than {MAX_POINTS:,} points")
         for field, values in self.vary.items():
-            if not values or len({base.replace(**{field: value}) for value in values}) < len(values):
-                raise FieldError(f"the values of {field} must be one or more, and differ; got {values}", field)
-        grid = itertools.product(*self.vary.values())
-        return [base.replace(**dict(zip(self.vary, values, strict=True))) for values in grid]
+            if not values:
+                raise FieldError(f"{field} is varied over no values", field)
+            if field in self.fields:
+                raise FieldError(f"{field} is both set and varied, so setting it has no effect; drop one", field)
+        return [dict(zip(self.vary, values, strict=True)) for values in itertools.product(*self.vary.values())]
+
+    def points(self, overrides: Mapping[str, Any] = {}) -> list[Scenario]:
+        """The grid's scenarios, with one agent's own fields. Each leaves out the fields that it has no use for."""
+        base = Scenario.load(self.scenario)
+        return [base.varied(**{**self.fields, **values, **overrides}) for values in self.grid()]
 
 
 def parse_vary(texts: list[str]) -> dict[str, list[Any]]:
-    """Read `field=1,2,3`; a range's values are `low:high`."""
+    """Read `field=1,2,3`. Colons join the parts of one value: a range's ends, or a number for each user.
+
+    >>> parse_vary(["num-users=2,3", "rate_weight=1:2,1"])
+    {'num_users': ['2', '3'], 'rate_weight': [['1', '2'], '1']}
+    """
     vary: dict[str, list[Any]] = {}
     for text in texts:
         field, equals, values = text.partition("=")
         field = field.strip().replace("-", "_")
         if not equals or field in vary:
             raise InputError(f"--vary takes each field once, as in max_power_dbm=20,25,30; got {text!r}")
-        vary[field] = [value.split(":") if ":" in value else value for value in values.split(",") if value.strip()]
+        if "[" in values:
+            raise InputError(f"--vary joins the parts of one value with colons, as in {field}=1:2,3:4; got {text!r}")
+        vary[field] = [field_value(value) for value in values.split(",") if value.strip()]
     return vary

@@ -1,84 +1,146 @@
-"""The code that a job's result depends on: a user's policy, and this package."""
+"""What a job's result can depend on beyond its settings, and the present state of each such thing.
 
-import ast
+The *driver* is the process that runs the `sweep` command. Its files are the ones that count.
+"""
+
 import hashlib
-import importlib.util
-from collections.abc import Iterable, Iterator
-from functools import cache
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from importlib.machinery import PathFinder, all_suffixes
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import agents
 import polar_env
-from agents.experiments.specs import Spec
-from polar_env import InputError
+from polar_env.storage import fingerprint
+
+FOLDER, UNREADABLE = "folder", "unreadable"
+PACKAGES = tuple(Path(package.__path__[0]) for package in (polar_env, agents))
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/lib64", "/bin", "/sbin", "/System")
 
 
-def digest(contents: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(content).digest() for content in contents)).hexdigest()
+class Source(NamedTuple):
+    """One thing that a job looked at.
 
+    | kind | name | state |
+    |---|---|---|
+    | `file` | a path | a hash of the content, `FOLDER`, or None if there is nothing |
+    | `link` | a path | where it points, if it is a symbolic link |
+    | `listing` | a folder | the names in it |
+    | `module` | a folder, then a module's name | the files by which that folder offers the module |
+    | `import` | a top-level module | where the driver finds it; if it is installed, its files' sizes and times too |
+    | `variable` | an environment variable | a hash of its value |
+    | `program` | a program that the job ran | never the same twice, since nobody saw what the program read |
+    """
 
-def _code_in(path: Path) -> list[Path]:
-    return sorted(path.rglob("*.py")) if path.is_dir() else [path]
+    kind: str
+    name: str
+
+    def change(self) -> str:
+        """Why a job that looked at this is redone."""
+        if self.kind == "program":
+            return "a policy runs another program, whose reading cannot be watched"
+        return f"{'the folder' if self.kind == 'listing' else f'the {self.kind}'} {self.name} has changed"
 
 
 @cache
 def own_code() -> str:
-    """A hash of the source that computes results."""
-    paths = [path for package in (polar_env, agents) for path in _code_in(Path(package.__path__[0]))]
-    return digest(path.read_bytes() for path in paths if Path(__file__).parents[1] not in path.parents)
+    """A hash of this package's source and shipped weights."""
+    return code_digest(PACKAGES)
 
 
-def _local(name: str, root: Path) -> list[Path]:
-    """The files of a top-level module or package, if it lies in `root`."""
-    top = name.partition(".")[0]
-    if top in ("agents", "polar_env"):
-        return []
-    return next((_code_in(path) for path in (root / f"{top}.py", root / top) if top and path.exists()), [])
+def code_digest(packages: Iterable[Path]) -> str:
+    """A hash of the source and weights in some packages, whichever line ends their checkout has."""
+    digests = {}
+    for package in packages:
+        for path in (*package.rglob("*.py"), *package.rglob("*.safetensors")):
+            content = path.read_bytes().replace(b"\r\n", b"\n") if path.suffix == ".py" else path.read_bytes()
+            digests[path.relative_to(package.parent).as_posix()] = hashlib.sha256(content).hexdigest()
+    return fingerprint(digests)
 
 
-def _imports(source: bytes) -> Iterator[str]:
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return  # The job reports it.
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
+@cache
+def _installation() -> tuple[str, ...]:
+    libraries = (sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "scripts"))
+    return tuple(map(str, (*libraries, *PACKAGES)))
 
 
-def bundle(spec: Spec, include: list[Path]) -> tuple[Spec, dict[str, bytes], str]:
-    """A policy as a worker runs it: its spec, the files to put in the worker's folder, and a hash of its code.
+def is_within(path: str, folders: Iterable[str]) -> bool:
+    """Whether a normalised absolute path is one of the folders, or lies in one."""
+    return (path + os.sep).startswith(tuple(folder + os.sep for folder in folders))
 
-    The files are the policy, the modules beside it that it imports, and `include`. An installed module is hashed
-    but not sent.
+
+def is_installed(path: str, projects: Iterable[str] = ()) -> bool:
+    """Whether a path belongs to the machine, to Python or to an installed package, of which each worker has its own.
+
+    What lies in one of the user's `projects` is the user's, even under `/usr`, unless it is a package installed there.
     """
-    if spec.is_file:
-        entry = Path(spec.source).expanduser().resolve()
-        if not entry.is_file():
-            raise InputError(f"there is no policy file at {spec.source}")
-        root, pending = entry.parent, [entry]
-        spec = spec._replace(target=entry.name + spec.target.removeprefix(spec.source))
-    else:
-        root = Path.cwd()
-        pending = _local(spec.source, root)
-    installed = [] if pending else _installed(spec.source)
-    files: dict[str, bytes] = {}
-    while pending:
-        path = pending.pop()
-        if (name := path.relative_to(root).as_posix()) not in files:
-            files[name] = path.read_bytes()
-            pending += [found for module in _imports(files[name]) for found in _local(module, root)]
-    for path in include:
-        whole = path.parent.resolve() / path.name
-        files[whole.relative_to(root).as_posix() if whole.is_relative_to(root) else path.name] = path.read_bytes()
-    parts = [part for name in sorted(files) for part in (name.encode(), files[name])]
-    return spec, files, digest([*parts, *(path.read_bytes() for path in installed)])
+    if is_within(path, _installation()) or {"site-packages", "dist-packages"} & set(path.split(os.sep)):  # noqa: PTH206
+        return True
+    return is_within(path, (*_SYSTEM_FOLDERS, sys.prefix, sys.base_prefix)) and not is_within(path, projects)
 
 
-def _installed(module: str) -> list[Path]:
-    found = importlib.util.find_spec(module.partition(".")[0])
-    if found is None:
-        raise InputError(f"there is no module named {module!r}")
-    return [path for place in found.submodule_search_locations or [str(found.origin)] for path in _code_in(Path(place))]
+def file_state(name: str) -> str | None:
+    path = Path(name)
+    try:
+        if not path.is_file():
+            return FOLDER if path.is_dir() else UNREADABLE if path.exists() else None
+        status = path.stat()
+        return _content_digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except OSError:
+        return UNREADABLE
+
+
+@lru_cache(4096)
+def _content_digest(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _listing_state(name: str) -> list[str] | None:
+    try:
+        return sorted(path.name + "/" * path.is_dir() for path in Path(name).iterdir() if path.name != "__pycache__")
+    except OSError:
+        return None
+
+
+def _module_state(name: str) -> list[str]:
+    endings = [*all_suffixes(), *(f"/__init__{suffix}" for suffix in all_suffixes()), "/"]
+    return [ending for ending in endings if os.path.exists(name + ending)]  # noqa: PTH110
+
+
+def _import_state(name: str) -> str | None:
+    found = PathFinder.find_spec(name)
+    if found is None or (found.origin is None and not is_installed(next(iter(found.submodule_search_locations or "")))):
+        return None  # A bare folder of the user's is no module until a job looks inside it.
+    places = [Path(place) for place in found.submodule_search_locations or [str(found.origin)]]
+    versions = {}
+    for place in places:
+        if is_installed(str(place)):
+            for path in place.rglob("*") if place.is_dir() else [place]:
+                if "__pycache__" not in path.parts and path.is_file():
+                    versions[str(path)] = (status := path.stat()).st_size, status.st_mtime_ns
+    return fingerprint([list(map(str, places)), versions])
+
+
+def _variable_state(name: str) -> str | None:
+    return fingerprint(os.environ[name]) if name in os.environ else None
+
+
+_STATES = {
+    "file": file_state,
+    "link": lambda name: str(Path(name).readlink()) if Path(name).is_symlink() else None,
+    "listing": _listing_state,
+    "module": _module_state,
+    "import": _import_state,
+    "variable": _variable_state,
+    "program": lambda name: os.urandom(8).hex(),
+}
+
+
+def state_of(source: Source) -> Any:
+    """The state of a source on this machine now, as JSON would hold it."""
+    return _STATES[source.kind](source.name)

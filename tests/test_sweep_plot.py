@@ -1,0 +1,92 @@
+"""A sweep's plot and LaTeX table, from saved tables."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import DATA, ROOT
+
+from agents.experiments.sweep import plot
+from polar_env.plotting import agent_styles
+
+
+@pytest.fixture
+def drawn(cli, monkeypatch):
+    """Redraw a small table of a plugin's sweep, and return the figure."""
+    table = pd.DataFrame(
+        {
+            "agent": ["rzf"] * 3 + ["'=50% $mine_1$"] * 3,
+            "mean_gain_db": [-70, -60, -65] * 2,
+            "sum_rate": [9, 5, 7, 1, 3, 2],
+            "harvested_w": [1e-6, 3e-6, 2e-6] * 2,
+            "feasible": [0.0, 0.9, 0.4, 1, 1, 1],
+            "reward": 1.0,
+            "notes": [""] * 3 + ["unfinished"] * 3,
+        }
+    )
+    ends = {
+        f"{name}_{end}": table[name] * by for name in table.columns[2:6] for end, by in (("low", 0.9), ("high", 1.1))
+    }
+    Path("out").mkdir()
+    table.assign(**ends).to_csv("out/summary.csv", index=False)
+    settings = {"metric": "reward", "convergence": False, "title": "", "vary": {"mean_gain_db": ["-70", "-60", "-65"]}}
+    record = {"format_version": 2, "sweep": settings | {"plugin": ["gone.py"], "fields": {"channel": "gone"}}}
+    Path("out/record.json").write_text(json.dumps(record))
+    figures = []
+    monkeypatch.setattr(plot, "figure_files", lambda figure, *_, **__: figures.append(figure) or {})
+
+    def draw(flags):
+        assert cli(f"sweep --redraw --out out {flags}")[0] == 0
+        return figures[-1]
+
+    return draw
+
+
+def markers(figure, hollow):
+    lines = [line for line in figure.axes[0].get_lines() if line.get_marker() and (line.get_mfc() == "white") == hollow]
+    return [tuple(point) for line in lines for point in line.get_xydata()]
+
+
+def test_unpenalised_metrics_are_hollow_where_mostly_infeasible(drawn):
+    figure = drawn("--metric sum_rate")
+    assert markers(figure, hollow=True) == [(-70, 9), (-65, 7)] and len(markers(figure, hollow=False)) == 4
+    assert "hollow" in figure.legends[0].get_title().get_text()
+    assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == ("Mean gain (dB)", "Sum-rate (bit/s/Hz)")
+    assert markers(drawn("--metric reward"), hollow=True) == []
+
+
+def test_a_metric_on_the_x_axis(drawn):
+    assert np.allclose(
+        markers(drawn("--metric reward --x-metric harvested_w"), hollow=True), [(1e-6, 1), (2e-6, 1)], atol=0
+    )
+
+
+def test_names_stay_text_and_keep_their_style_and_marks(drawn):
+    legend = drawn("--metric sum_rate").legends[0]
+    assert [text.get_text() for text in legend.get_texts()] == ["rzf", "=50% $mine_1$*"]
+    line, style = legend.get_lines()[0], agent_styles(["rzf"])["rzf"]
+    assert (line.get_color(), line.get_marker()) == (style["color"], style["marker"])
+    assert r"=50\% \$mine\_1\$$^*$ & -60 & $3.00 \pm 0.30$" in Path("out/table.tex").read_text()
+
+
+def test_a_redraw_changes_the_plot_and_nothing_else(cli):
+    shutil.copytree(DATA / "formats" / "sweep-v1", "out")
+    for flags, message in {
+        "--episodes 9": "--episodes has no effect with --redraw",
+        "--max-power-dbm 9": "--max-power-dbm has no effect with --redraw",
+        "--workers 2": "no effect with --redraw",
+        "--convergence": "no training curves",
+        "--metric fairness": "fairness cannot be plotted",
+    }.items():
+        status, _, errors = cli(f"sweep --redraw --out out {flags}")
+        assert status == 2 and message in errors
+    assert cli("sweep --redraw --out out --episodes 3 --metric sum_rate")[0] == 0
+
+
+def test_the_manuals_stored_figures_redraw(cli):
+    shutil.copytree(ROOT / "docs" / "reproduction" / "fig1", "out/fig1", ignore=shutil.ignore_patterns("plot.*"))
+    assert cli("reproduce --redraw --out out")[0] == 0
+    assert Path("out/fig1/plot.pdf").read_bytes().startswith(b"%PDF")
