@@ -1,5 +1,6 @@
 """Independent formulas and shared inputs for the tests."""
 
+import json
 import math
 import sys
 from pathlib import Path
@@ -23,52 +24,81 @@ def played(agent, scenario, channels):
     return score(scenario, channels, agent.act(observation_from_channels(channels)))
 
 
+def each_user(value, users):
+    return list(value) if isinstance(value, tuple) else [value] * users
+
+
+def literal_vector(s, kind, pair, sign):
+    """A unit vector e (sign -1) or q (sign +1), from a port pair's two action numbers."""
+    first, second = math.pi * (pair + 1)
+    tilt = first / 4
+    if s.phase_bits:
+        step = 2 * math.pi / 2**s.phase_bits
+        first, second = round(first / step) * step, round(second / step) * step
+    return np.array(
+        {
+            "adaptive": np.exp(sign * 1j * np.array([first, second])) / math.sqrt(2),
+            "amplitude-phase": [math.cos(tilt), math.sin(tilt) * np.exp(sign * 1j * second)],
+            "linear": [1, 0],
+            "circular": np.array([1, 1j]) / math.sqrt(2),
+            "slant": np.array([1, 1]) / math.sqrt(2),
+        }[kind]
+    )
+
+
+def literal_harvester(s, x):
+    if s.harvester == "linear":
+        return s.harvest_efficiency * x
+    top, middle = (10 ** ((dbm - 30) / 10) for dbm in (s.harvester_saturation_dbm, s.harvester_midpoint_dbm))
+    omega = 1 / (1 + math.exp(s.harvester_steepness_per_w * middle))
+    psi = top / (1 + math.exp(-s.harvester_steepness_per_w * (x - middle)))
+    return (psi - top * omega) / (1 - omega)
+
+
 def literal_score(s, channels, action):
     """The reward, rates and harvested powers, one scalar at a time in float64."""
     users, antennas = s.num_users, s.num_antennas
     a = np.clip(np.asarray(action, float), -1, 1)
-    real, imaginary, theta, phi, zeta = np.split(
-        a, np.cumsum([users * antennas, users * antennas, 2 * antennas, 2 * users])
+    real, imaginary, theta, phi, zeta, level = np.split(
+        a, np.cumsum([users * antennas, users * antennas, 2 * antennas, 2 * users, users])
     )
+    saved_db = 20 * (1 - level[0]) if s.objective in ("energy-efficiency", "transmit-power") else 0
+    sent = 10 ** ((s.max_power_dbm - saved_db - 30) / 10)
     beams = (real + 1j * imaginary).reshape(users, antennas)
     if beams.any():
-        beams *= math.sqrt(10 ** ((s.max_power_dbm - 30) / 10)) / np.linalg.norm(beams)
-    theta, phi = (math.pi * (x.reshape(-1, 2) + 1) for x in (theta, phi))
-    if s.phase_bits:
-        step = 2 * math.pi / 2**s.phase_bits
-        theta, phi = np.round(theta / step) * step, np.round(phi / step) * step
-    noise, decoder, threshold = (
-        10 ** ((dbm - 30) / 10) for dbm in (s.noise_dbm, s.decoder_noise_dbm, s.harvest_threshold_dbm)
-    )
+        beams *= math.sqrt(sent) / np.linalg.norm(beams)
+    noise, decoder = (10 ** ((dbm - 30) / 10) for dbm in (s.noise_dbm, s.decoder_noise_dbm))
+    at_base, at_user = s.bs_polarization or s.polarization, s.user_polarization or s.polarization
+    gain = (1 if at_user == "linear" else 2) if s.user_gain_db is None else 10 ** (s.user_gain_db / 10)
     rates, harvested = [], []
     for k in range(users):
-        h = []
-        for n in range(antennas):
-            e, q = {
-                "adaptive": (np.exp(-1j * theta[n]) / math.sqrt(2), np.exp(1j * phi[k])),
-                "linear": ([1, 0], [1, 0]),
-                "circular": (np.array([1, 1j]) / math.sqrt(2), [1, 1j]),
-                "slant": (np.array([1, 1]) / math.sqrt(2), [1, 1]),
-            }[s.polarization]
-            if s.user_gain_db is not None:
-                q = np.array(q) / np.linalg.norm(q) * 10 ** (s.user_gain_db / 20)
-            h.append(np.conj(e) @ channels[k, n].astype(complex) @ np.array(q))
+        q = math.sqrt(gain) * literal_vector(s, at_user, phi[2 * k : 2 * k + 2], 1)
+        h = [
+            literal_vector(s, at_base, theta[2 * n : 2 * n + 2], -1).conj() @ channels[k, n].astype(complex) @ q
+            for n in range(antennas)
+        ]
         power = [abs(np.vdot(h, beam)) ** 2 for beam in beams]
         xi, split = s.csi_uncertainty * power[k], (zeta[k] + 1) / 2
         others = sum(power[j] + xi for j in range(users) if j != k)
-        rates.append(math.log2(1 + split * (power[k] - xi) / (split * (others + noise) + decoder)))
-        x = (1 - split) * (sum(power) + noise)
-        if s.harvester == "logistic":
-            top, middle = (10 ** ((dbm - 30) / 10) for dbm in (s.harvester_saturation_dbm, s.harvester_midpoint_dbm))
-            omega = 1 / (1 + math.exp(s.harvester_steepness_per_w * middle))
-            psi = top / (1 + math.exp(-s.harvester_steepness_per_w * (x - middle)))
-            harvested.append((psi - top * omega) / (1 - omega))
+        if s.receiver == "time-switching":
+            rates.append(split * math.log2(1 + (power[k] - xi) / (others + noise + decoder)))
+            harvested.append((1 - split) * literal_harvester(s, sum(power) + noise))
         else:
-            harvested.append(s.harvest_efficiency * x)
-    reward = sum(
-        rate - s.rate_penalty * max(s.rate_threshold - rate, 0) - s.harvest_penalty * max(1 - got / threshold, 0)
-        for rate, got in zip(rates, harvested, strict=True)
-    )
+            rates.append(math.log2(1 + split * (power[k] - xi) / (split * (others + noise) + decoder)))
+            harvested.append(literal_harvester(s, (1 - split) * (sum(power) + noise)))
+    weights = each_user(s.rate_weight, users)
+    weighted = sum(weight * rate for weight, rate in zip(weights, rates, strict=True))
+    reward = {
+        "sum-rate": weighted,
+        "min-rate": min(rate / weight for weight, rate in zip(weights, rates, strict=True) if weight),
+        "energy-efficiency": weighted / (sent / s.amplifier_efficiency + 10 ** ((s.circuit_power_dbm - 30) / 10)),
+        "transmit-power": saved_db,
+    }[s.objective]
+    for k in range(users):
+        least_rate, least_dbm = each_user(s.rate_threshold, users)[k], each_user(s.harvest_threshold_dbm, users)[k]
+        reward -= s.rate_penalty * max(least_rate - rates[k], 0)
+        if least_dbm is not None:
+            reward -= s.harvest_penalty * max(1 - harvested[k] / 10 ** ((least_dbm - 30) / 10), 0)
     return reward, np.array(rates), np.array(harvested)
 
 
@@ -96,6 +126,39 @@ def random_scenario(seed, extreme=False):
         harvester=one_of("linear", "linear", "linear", "logistic"),
         phase_bits=one_of(None, None, None, 2),
     )
+
+
+def random_problem(seed, extreme=False):
+    """`random_scenario`, with any objective, receiver and pair of polarizations, and users that may differ."""
+    rng, base = np.random.default_rng([seed, 1]), random_scenario(seed, extreme)
+
+    def one_of(*choices):
+        return choices[rng.integers(len(choices))]
+
+    def for_users(shared, *choices):
+        return one_of(shared, [one_of(*choices) for _ in range(base.num_users)])
+
+    kinds = (None, "adaptive", "amplitude-phase", "amplitude-phase", "linear", "circular", "slant")
+    weights = for_users(1, 0, 0.5, 1, 3)
+    return base.varied(
+        rate_threshold=for_users(base.rate_threshold, 0, 0.4, 3),
+        harvest_threshold_dbm=for_users(base.harvest_threshold_dbm, None, -50, -40, -30),
+        rate_weight=weights if np.any(weights) else 2,
+        objective=one_of("sum-rate", "sum-rate", "min-rate", "energy-efficiency", "transmit-power"),
+        circuit_power_dbm=one_of(0, 30),
+        receiver=one_of("power-splitting", "power-splitting", "time-switching"),
+        bs_polarization=one_of(*kinds),
+        user_polarization=one_of(*kinds),
+        user_gain_db=one_of(None, 0, 5),
+        phase_bits=one_of(None, None, None, 2),
+    )
+
+
+def solved_problem(name):
+    """A scenario beyond the paper's, with draws and the best actions found by an implementation that is not ours."""
+    with np.load(DATA / "solved-problems.npz") as saved:
+        known = {key.split(".")[1]: saved[key] for key in saved.files if key.split(".")[0] == name}
+    return Scenario.load(str(known["scenario"]), **json.loads(str(known["overrides"]))), known
 
 
 def awkward(channels):

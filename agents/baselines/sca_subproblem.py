@@ -6,7 +6,7 @@ import numpy as np
 
 from agents.baselines.conic import solved
 from polar_env import Scenario
-from polar_env.arrays import Beams, Complex, PerDraw, PerUser, Real, Rows, clip, diagonal, squared, total
+from polar_env.arrays import Array, Beams, Complex, PerDraw, PerUser, Real, Rows, clip, diagonal, squared, total
 from polar_env.closed_forms.doubt import expected_powers, margin
 from polar_env.closed_forms.levels import Reception
 from polar_env.closed_forms.split import needed_input_w
@@ -152,5 +152,5 @@ class Subproblem:
         return trust * self.turns.value, unit * (reduced @ (real + 1j * imaginary) + turning @ self.turns.value)
 
 
-def _parts(z: Complex) -> Real:
+def _parts(z: Array) -> Real:
     return np.concatenate([z.real, z.imag])

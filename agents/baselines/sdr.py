@@ -76,7 +76,8 @@ class Sdr(Solver):
             if found is not None:
                 beams[draw], shares[draw] = found, total(squared(found))
         designs = [
-            complete(scenario, rows, differences, *each, error_w=error_w) for each in ((beams, shares), (fallback, 1.0))
+            complete(scenario, rows, differences, directions, powers, error_w=error_w)
+            for directions, powers in ((beams, shares), (fallback, np.ones_like(shares)))
         ]
         ours, theirs = (score_design(scenario, channels, design).reward for design in designs)
         return Design(

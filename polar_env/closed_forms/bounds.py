@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import TINY, Channels, Mask, PerDraw, PerUser, total
+from polar_env.arrays import TINY, Channels, Mask, PerDraw, PerUser, all_in_row, total
 from polar_env.closed_forms.gain import gain_bound
 from polar_env.closed_forms.priced import priced_infeasible, priced_reward_bound
 from polar_env.closed_forms.split import best_split, split_for_rate, split_is_exact, user_rewards
@@ -69,7 +69,7 @@ def _fails_alone(scenario: Scenario, alone_w: PerUser) -> Mask:
     most_rates, _ = rates_and_harvest(scenario, alone_w, noise_w, 1.0)
     _, most_harvested_w = rates_and_harvest(scenario, alone_w, noise_w, least_splits)
     decodes, harvests = thresholds_met(scenario, most_rates, most_harvested_w)
-    return ~(decodes & harvests).all(-1)
+    return ~all_in_row(decodes & harvests)
 
 
 def _reward_bound(scenario: Scenario, alone_w: PerUser) -> PerDraw:

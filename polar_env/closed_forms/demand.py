@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import TINY, Indices, PerUser, Real, at_least
+from polar_env.arrays import TINY, Array, Indices, PerUser, Real, at_least
 from polar_env.closed_forms.split import split_kinks
 from polar_env.model.components import components_of
 from polar_env.model.scenario import Scenario
@@ -117,7 +117,8 @@ def surplus_bound(scenario: Scenario, worth: PerUser, alone_w: PerUser, x: PerUs
     tolerance, shape = TOLERANCE * reward_scale(scenario, worth), alone_w.shape
     alone_w, x, y = alone_w.ravel(), x.ravel(), y.ravel()
     reached, bound = np.full((2, alone_w.size), -np.inf)
-    owners, steps, splits = np.indices((alone_w.size, *FIRST_CELLS)).reshape(3, -1)
+    cells: Array = np.indices((alone_w.size, *FIRST_CELLS)).reshape(3, -1)
+    owners, steps, splits = cells
     step_width, split_width = 1 / np.array(FIRST_CELLS)
     for remaining in reversed(range(REFINEMENTS)):
         low_w, high_w = (_totals_w(scenario, alone_w[owners], (steps + end) * step_width) for end in (0, 1))

@@ -6,7 +6,7 @@ Gaussian, with the deviation of their lower side. The functions of plain numbers
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,8 +55,8 @@ def expected_excess(mean: Real, deviation: Real) -> Real:
     return at_least(mean, 0.0) + deviation * tail
 
 
-def relative_deviation(mean_w: Real, along_w: Real, concentration: Real, error_w: Real) -> Real:
-    """The standard deviation of a received power, over `mean_w`.
+def relative_deviation(mean_w: Any, along_w: Any, concentration: Any, error_w: Any) -> Any:
+    """The standard deviation of a received power, over `mean_w`, for numbers or arrays.
 
     `along_w` is ‖Σ_j b_j ȳ_j*‖² and `concentration` is Σ_j ‖b_j‖⁴, over the beams that make up that power.
     """

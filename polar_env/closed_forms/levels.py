@@ -44,7 +44,7 @@ class Reception(NamedTuple):
         """The reward at these splits, with the penalties' means where there is doubt."""
         rates, harvested_w, *gaps = expected_outcomes(scenario, self.signal_w, self.background_w, splits, self.doubt)
         transmit_w = namespace(rates).broadcast_to(self.transmit_w, rates.shape[:-1])
-        value = components_of(scenario).objective(rates, harvested_w, transmit_w)
+        value = components_of(scenario).objective.tried(rates, harvested_w, transmit_w)
         return penalized(scenario, value, total(gaps[0]), total(gaps[1]))
 
     def best_splits(self, scenario: Scenario) -> PerUser:

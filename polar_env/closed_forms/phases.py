@@ -88,7 +88,8 @@ class Ports(NamedTuple):
 
     def gains(self) -> PerUser:
         """Each user's Σ|part|², proportional to ‖G_k‖²."""
-        return sum(namespace(part).vecdot(part, part).real for part in self) + TINY
+        vv, vh, hv, hh = (namespace(part).vecdot(part, part).real for part in self)
+        return vv + vh + hv + hh + TINY
 
 
 class Alignment:
@@ -189,7 +190,7 @@ def _aligned_with_tilts(scenario: Scenario, channels: Channels) -> tuple[Real, R
         return ports[..., 0] * xp.cos(tilts) + ports[..., 1] * (xp.sin(tilts) * rotor(phases))
 
     still = 0 * channels[..., 0, :, 0, 0].real
-    antennas = still + transmit.phase, still + transmit.tilt
+    antennas: tuple[Real, Real] = still + transmit.phase, still + transmit.tilt
     for _ in range(ALIGNMENT_ROUNDS):
         at_users = combined(channels.mT, *(angle[..., None, :, None] for angle in antennas))
         users = best(receive, at_users[..., 0], at_users[..., 1])

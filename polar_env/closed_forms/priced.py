@@ -62,7 +62,7 @@ class Transmitter:
         ports = free_ports(scenario, channels) * scenario.max_power_w**0.5
         self.users, self.ports = scenario.num_users, ports.shape[-1]
         tall = ports.transpose(0, 2, 3, 1, 4).reshape(len(ports), -1, self.users * self.ports)
-        self.factors: Complex = np.linalg.qr(tall, mode="r")
+        self.factors: Complex = np.asarray(np.linalg.qr(tall, mode="r"))
 
     def search(self, offers: Offers, x: PerUser, y: PerUser, softness: float) -> Prices:
         """Raise each price while its user wants more than it gets, and turn the beams toward what pays best."""
@@ -143,7 +143,7 @@ def priced_infeasible(scenario: Scenario, channels: Channels, alone_w: PerUser) 
     infeasible = np.zeros(len(channels), bool)
     for piece in _pieces(scenario, len(channels)):
         transmitter, offers = Transmitter(scenario, channels[piece]), feasible_offers(scenario, alone_w[piece])
-        hopeless = np.isinf(offers.value).all(-1, keepdims=True)
+        hopeless = np.isinf(offers.value.max(-1, keepdims=True))
         offers = offers._replace(value=np.where(hopeless, 0.0, offers.value))
         first = scenario.num_users / (alone_w[piece] + scenario.noise_w)
         found = transmitter.search(

@@ -5,7 +5,7 @@ from polar_env.closed_forms.doubt import Doubt, expected_outcomes
 from polar_env.closed_forms.zoom import best_of, zoomed
 from polar_env.model.components import components_of
 from polar_env.model.link import useful_and_clutter_w
-from polar_env.model.scenario import Scenario
+from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.score import penalized
 from polar_env.model.thresholds import shared_or_each
 from polar_env.units import BITS_PER_NAT
@@ -96,7 +96,7 @@ def split_is_exact(scenario: Scenario) -> bool:
 
 
 def best_split(
-    scenario: Scenario,
+    scenario: ScenarioLike,
     signal_w: PerUser,
     background_w: PerUser,
     worth: float | PerUser | None = None,
@@ -110,11 +110,10 @@ def best_split(
 
     Examples:
         >>> import numpy as np
-        >>> indoor = Scenario.load("indoor")  # Each harvester needs 1.25 µW, a quarter of what arrives.
-        >>> best_split(indoor, np.full(4, 4e-6), np.full(4, 1e-6))
+        >>> best_split("indoor", np.full(4, 4e-6), np.full(4, 1e-6))  # Each harvester needs 1.25 µW of the 5.
         array([0.75, 0.75, 0.75, 0.75])
     """
-    xp = namespace(signal_w)
+    scenario, xp = as_scenario(scenario), namespace(signal_w)
     if scenario.harvest_penalty == 0:
         return xp.ones_like(signal_w)
     worth, kinks = _worth(scenario, worth, signal_w), split_kinks(scenario, signal_w, background_w)

@@ -5,6 +5,7 @@ from polar_env.model.components import REGISTRIES
 from polar_env.model.fields import TIME_FIELDS, ScenarioFields
 from polar_env.model.objectives import OBJECTIVES
 from polar_env.model.polarization import polarizations_of
+from polar_env.model.tracing import unread_fields
 
 
 def switched_off(scenario: ScenarioFields) -> dict[str, str]:
@@ -51,6 +52,10 @@ def unused_fields(scenario: ScenarioFields, from_file: bool = False) -> dict[str
     terms = objective.traits["terms"] and objective.traits["terms"](scenario)
     if terms and not (terms.sum_weight or terms.least_weight):
         reasons["rate_weight"] = f"with {objective.title}"
+    for registry in REGISTRIES:
+        chosen = registry.chosen(scenario)
+        if chosen.reads is None and not (from_file and registry is CHANNELS):
+            reasons |= dict.fromkeys(sorted(unread_fields(scenario, registry)), f"with {chosen.title}")
     if from_file:
         in_time = ("fading_correlation", "blockage_db", "blocked_share", "blocked_slots")
         of_model = ("channel", *CHANNELS.family, *CHANNELS.chosen(scenario).fields, *in_time)

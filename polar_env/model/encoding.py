@@ -181,7 +181,8 @@ def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> 
     phases = np.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
     splits = _rounded_down(2 * clip(np.asarray(design.splits, np.float64), 0, 1) - 1)
     blocks = [parts / (peak + (peak == 0)), phases, splits]
-    if scenario is not None and components_of(scenario := as_scenario(scenario)).objective.scales_power:
+    scenario = None if scenario is None else as_scenario(scenario)
+    if scenario is not None and components_of(scenario).objective.scales_power:
         share = np.square(parts, dtype=np.float64).sum(-1, keepdims=True) / scenario.max_power_w
         blocks.append(-_rounded_down(-1 - 20 / POWER_RANGE_DB * np.log10(clip(share, LEAST_POWER_SHARE, 1.0))))
     return np.concatenate(blocks, -1, dtype=np.float32)

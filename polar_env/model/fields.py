@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
 from polar_env.arrays import PerUser
+from polar_env.errors import InputError
 from polar_env.settings import Lowercase, NoneByName, Settings
 from polar_env.units import watts
 
@@ -221,8 +222,11 @@ class ScenarioFields(Settings):
 
     @property
     def harvest_threshold_w(self) -> float:
-        """The highest P_th."""
-        return float(self.harvest_thresholds_w.max())
+        """The P_th that all users share; 0 if they only decode."""
+        levels_w = self.harvest_thresholds_w
+        if (levels_w != levels_w[0]).any():
+            raise InputError("the users' harvesting thresholds differ; use harvest_thresholds_w")
+        return float(levels_w[0])
 
     @property
     def sinr_threshold(self) -> float:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from polar_env.arrays import PerDraw, PerUser, at_least, beside, namespace, total
 from polar_env.model.fields import ScenarioFields
 from polar_env.model.registry import Registry
@@ -68,7 +70,7 @@ class Objective:
 
     def __init__(self, scenario: ScenarioFields) -> None:
         self._entry = entry = OBJECTIVES.chosen(scenario)
-        self._function = entry.bound(scenario)
+        self._scenario, self._function = scenario, entry.bound(scenario)
         self.scales_power: bool = entry.traits["scales_power"]
         """Whether the action sets the transmit power."""
         self.terms: ObjectiveTerms | None = entry.traits["terms"] and entry.traits["terms"](scenario)
@@ -82,8 +84,25 @@ class Objective:
         """The value for rates and harvested powers [..., K] and transmit powers [...]."""
         if self.terms is not None:
             return self._function(rates, harvested_w, transmit_w)
-        value = self._entry.call(self._function, rates, harvested_w, transmit_w)
-        return self._entry.checked(value, rates.shape[:-1], rates)
+        return self._guarded(rates, harvested_w, transmit_w, finite=True)
+
+    def tried(self, rates: PerUser, harvested_w: PerUser, transmit_w: PerDraw) -> PerDraw:
+        """The value for a search: -∞ where it is not finite, as a logarithm is not at a rate of 0."""
+        if self.terms is not None:
+            return self._function(rates, harvested_w, transmit_w)
+        value = self._guarded(rates, harvested_w, transmit_w, finite=False)
+        return namespace(rates).where(namespace(rates).isfinite(value), value, -math.inf)
+
+    def check_batched(self) -> None:
+        """Refuse a function that mistakes the batch's axes for the users'."""
+        rates = np.ones((1, self._scenario.num_users + 1, self._scenario.num_users))
+        self.tried(rates, 1e-6 * rates, self._scenario.max_power_w * rates[..., 0])
+
+    def _guarded(self, rates: PerUser, harvested_w: PerUser, transmit_w: PerDraw, finite: bool) -> PerDraw:
+        """A user's function, on copies that it may change."""
+        with np.errstate(all="ignore"):
+            value = self._entry.call(self._function, rates * 1.0, harvested_w * 1.0, transmit_w * 1.0)
+        return self._entry.checked(value, rates.shape[:-1], rates, finite)
 
 
 def sum_rate(scenario: ScenarioFields, rates: PerUser, harvested_w: PerUser, transmit_w: PerDraw) -> PerDraw:

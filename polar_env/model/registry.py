@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import numpy as np
 from pydantic import Field, create_model
@@ -18,13 +18,23 @@ from pydantic.fields import FieldInfo
 from polar_env.arrays import Array, any_of, namespace
 from polar_env.errors import InputError, describe, unknown
 from polar_env.model.fields import ScenarioFields
-from polar_env.settings import FieldError, Settings
+from polar_env.settings import FieldError, NoneByName, Settings
 
 _RESERVED = {"agent", "agents", "channels", "checkpoint", "device", "episodes", "label", "load", "one_step", "out"} | {
     "plugin", "preset", "render_mode", "scenario", "seed", "stored", "varied", "format_version", "num_envs"
 }  # fmt: skip
 """Names that stand beside the scenario's fields in calls, flags and files."""
-_TYPES_OF_DEFAULTS: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str, tuple: tuple[float, ...]}
+_TYPES_OF_DEFAULTS: dict[type, Any] = {
+    type(None): Annotated[float | None, NoneByName],
+    bool: bool,
+    int: int | float,
+    float: float,
+    np.float64: float,
+    str: str,
+    tuple: tuple[float, ...],
+    list: tuple[float, ...],
+}
+"""The type of a parameter that has no annotation. One with any other default is not a field."""
 
 
 class Registration(NamedTuple):
@@ -56,8 +66,8 @@ class Registration(NamedTuple):
         except Exception as error:
             raise InputError(f"{self.title} failed: {describe(error)}") from error
 
-    def checked(self, result: Any, shape: tuple[int, ...], like: Array) -> Array:
-        """`result`, if it is a finite array of this shape in the library of `like`."""
+    def checked(self, result: Any, shape: tuple[int, ...], like: Array, finite: bool = True) -> Array:
+        """`result`, if it is a real array of this shape in the library of `like`, and finite where that is asked."""
         if isinstance(result, np.ndarray | np.generic) != isinstance(like, np.ndarray | np.generic) or not hasattr(
             result, "shape"
         ):
@@ -65,7 +75,9 @@ class Registration(NamedTuple):
         if tuple(result.shape) != tuple(shape):
             raise InputError(f"{self.title} must return shape {tuple(shape)}, got {tuple(result.shape)}")
         xp = namespace(like)
-        if any_of(~xp.isfinite(result)) and not any_of(~xp.isfinite(like)):
+        if xp.isdtype(result.dtype, "complex floating"):
+            raise InputError(f"{self.title} must return real numbers, got {result.dtype}")
+        if finite and any_of(~xp.isfinite(result)) and not any_of(~xp.isfinite(like)):
             raise InputError(f"{self.title} returned NaN or infinity")
         return result
 
@@ -109,7 +121,7 @@ class Registry:
         except (TypeError, ValueError) as error:
             raise InputError(f"{title} must be callable with ({', '.join(self.arguments)}): {error}") from None
         own = list(signature.parameters.values())[len(self.arguments) :]
-        own = [each for each in own if each.default is None or type(each.default) in _TYPES_OF_DEFAULTS]
+        own = [each for each in own if type(each.default) in _TYPES_OF_DEFAULTS]
         if not own:
             return None
         function = target.__init__ if isinstance(target, type) else target  # type: ignore[misc]
@@ -117,9 +129,17 @@ class Registry:
         for each in own:
             if each.name in ScenarioFields.model_fields.keys() | _RESERVED or hasattr(ScenarioFields, each.name):
                 raise InputError(f"{title} cannot have a parameter {each.name!r}, since that name is taken")
-            kind = _annotation(each, function) or _TYPES_OF_DEFAULTS.get(type(each.default), float | None)
-            fields[each.name] = (kind, Field(each.default, description=f"A parameter of {title}."))
-        return create_model("Parameters", __base__=Settings, **fields)
+            kind = _annotation(each, function) or _TYPES_OF_DEFAULTS[type(each.default)]
+            fields[each.name] = (
+                kind,
+                Field(each.default, validate_default=True, description=f"A parameter of {title}."),
+            )
+        try:
+            parameters = create_model("Parameters", __base__=Settings, **fields)
+            parameters().model_dump_json()
+        except Exception as error:
+            raise InputError(f"{title} has a parameter that cannot be a scenario field: {describe(error)}") from None
+        return parameters
 
 
 def _annotation(parameter: inspect.Parameter, function: Any) -> Any:

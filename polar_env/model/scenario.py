@@ -43,6 +43,7 @@ class Scenario(ScenarioFields):
             if name in fields and (name not in _DEFAULTS or getattr(self, name) != _DEFAULTS[name]):
                 raise FieldError(f"{name} = {fields[name]!r} has no effect {reason}", name)
         components_of(self).harvester.check_physical()
+        components_of(self).objective.check_batched()
 
     def _fill_in_parameters(self) -> None:
         """Validate the chosen components' own parameters, and record the defaults of those not given."""
@@ -88,17 +89,26 @@ class Scenario(ScenarioFields):
     @classmethod
     def _unchecked(cls, fields: Mapping[str, Any]) -> "Scenario":
         typed = {name: tuple(value) if isinstance(value, list) else value for name, value in ScenarioFields(**fields)}
-        return cls.model_construct(**typed)
+        return cls.model_construct(None, **typed)
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed. Other fields that thereby lose their effect are reset."""
-        idle = switched_off(ScenarioFields(**dict(self) | changes))
-        return type(self)(**{name: value for name, value in self if name not in idle} | changes)
+        return type(self)(**self._in_effect(changes) | changes)
 
     def varied(self, **changes: Any) -> Self:
         """As `replace`, but a change that has no effect here is left out, as one point of a sweep needs."""
-        idle = switched_off(ScenarioFields(**dict(self) | changes))
-        return type(self)(**{name: value for name, value in (dict(self) | changes).items() if name not in idle})
+        return type(self)(**self._in_effect(changes))
+
+    def _in_effect(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """The fields after `changes`, without those of parts that are then switched off."""
+        fields = dict(self)
+        for registry in REGISTRIES:  # One component's default must not pass to another's parameter of the same name.
+            if registry.field in changes and (entry := registry.entries.get(fields[registry.field])):
+                defaults = dict(entry.parameters()) if entry.parameters else {}
+                fields = {name: value for name, value in fields.items() if defaults.get(name, ...) != value}
+        fields |= changes
+        idle = switched_off(ScenarioFields(**fields))
+        return {name: value for name, value in fields.items() if name not in idle}
 
     def one_step(self) -> "Scenario":
         """This scenario with the time fields at their defaults."""

@@ -45,7 +45,8 @@ class Wmmse(Solver):
         channels, error_w = planning_channels(self.scenario, channels)
         ports, differences, _, rows = aligned(self.scenario, channels)
         beams = unit_beams(rzf_family(self.scenario, rows, error_w).directions(rows), 1.0)
-        parts, differences, beams = map(np.ascontiguousarray, (np.stack(ports, 1), differences, beams))
+        parts = np.ascontiguousarray(np.stack(ports, 1))
+        differences, beams = np.ascontiguousarray(differences), np.ascontiguousarray(beams)
         errors_w = np.zeros(rows.shape[:2]) if error_w is None else np.ascontiguousarray(error_w)
         for draw in range(len(channels)):
             _ascend(

@@ -97,7 +97,7 @@ def _received(demands: Demands, user: int, amplitudes: Complex, error_w: Any, ov
         others += power(overlaps[beam, beam]) * (beam != user)
     own_w = signal_w * share
     signal_w, background_w = signal_w + error_w * share, background_w + error_w * max(1 - share, 0.0)
-    others_w: Any = max(all_w - crossed_w + own_w, 0.0)
+    others_w = max(all_w - crossed_w + own_w, 0.0)
     of_signal = relative_deviation(signal_w, own_w, share * share, error_w)
     of_background = relative_deviation(background_w + demands.decoder_noise_w, others_w, others, error_w)
     of_all = relative_deviation(signal_w + background_w, max(all_w, 0.0), others + share * share, error_w)

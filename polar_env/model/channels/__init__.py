@@ -29,6 +29,8 @@ CHANNEL_FIELDS = (
     "min_distance_m",
 )
 CHANNELS = Registry("channel", ("scenario", "rng", "count"), CHANNEL_FIELDS)
+_PROBES = 16
+"""How many seeds a user's model is tried on before its first draw."""
 
 
 def register_channel(
@@ -110,15 +112,29 @@ class ChannelModel:
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Channels, Real | None]:
         """Complex64 G [count, K, N, 2, 2], and the users' positions if the model has them."""
-        entry, shape = self._entry, self._scenario.channel_shape
-        if isinstance(entry.target, RicianModel):
-            return entry.target.with_positions(self._scenario, rng, count)
+        if isinstance(self._entry.target, RicianModel):
+            return self._entry.target.with_positions(self._scenario, rng, count)
+        if not self._entry.traits.get("follows_rng"):
+            self._check_follows_rng()
         # A user's model is asked for one draw at a time, so that a seed gives the same draws in batches of any size.
-        function, what = entry.bound(self._scenario), f"the result of {entry.title} for count = 1"
-        channels = np.empty((count, *shape), np.complex64)
+        channels = np.empty((count, *self._scenario.channel_shape), np.complex64)
         for index in range(count):
-            channels[index] = checked_channels(entry.call(function, rng, 1), (1, *shape), what)[0]
+            channels[index] = self._called(rng, 1)[0]
         return channels, None
+
+    def _called(self, rng: np.random.Generator, count: int) -> Channels:
+        entry, shape = self._entry, (count, *self._scenario.channel_shape)
+        what = f"the result of {entry.title} for count = {count}"
+        return checked_channels(entry.call(entry.bound(self._scenario), rng, count), shape, what)
+
+    def _check_follows_rng(self) -> None:
+        """Refuse a model whose draws a seed would not repeat, or that would give one draw over and over."""
+        first, again, *others = (self._called(np.random.default_rng(seed), 1) for seed in (0, *range(_PROBES)))
+        pair = self._called(np.random.default_rng(0), 2)
+        stuck = all((other == first).all() for other in others) and (pair[0] != pair[1]).any()
+        if (first != again).any() or stuck:
+            raise InputError(f"{self._entry.title} must take all its randomness from its argument rng")
+        self._entry.traits["follows_rng"] = True
 
 
 register_channel("kronecker", RicianModel(kronecker), fading=kronecker_fading, reads=CHANNEL_FIELDS)

@@ -63,8 +63,8 @@ class Harvester:
         """The harvested power."""
         if self.is_linear:
             return self._efficiency * input_w
-        entry = self._entry
-        return entry.checked(entry.call(lambda: self._curve.output_w(input_w)), input_w.shape, input_w)
+        entry, copy = self._entry, input_w * 1.0
+        return entry.checked(entry.call(lambda: self._curve.output_w(copy)), copy.shape, copy)
 
     def input_w(self, output_w: float) -> float:
         """The least input that gives `output_w`; infinite if none does."""
@@ -105,7 +105,7 @@ class Harvester:
 
     def _examine(self, inputs_w: Real) -> Real:
         with np.errstate(all="ignore"):
-            return self.output_w(inputs_w.copy())
+            return self.output_w(inputs_w)
 
 
 register_harvester("linear", Linear, reads=("harvest_efficiency",))
