@@ -16,6 +16,7 @@ from polar_env import (
 from polar_env.model.encoding import action_space
 
 QUICK = {"multistart": {"effort": 0.03}, "wmmse": {"iterations": 30}, "sca": {"iterations": 2}}
+NEEDS = {"sca": {"harvester": "linear"}, "sdr": {"objective": "transmit-power", "polarization": "circular"}}
 ONE_STEP = {"iterations": 1, "batch_size": 8, "validation_episodes": 4}
 
 
@@ -32,8 +33,7 @@ def any_agent(name, scenario):
 @pytest.mark.parametrize("name", agents.AGENTS)
 def test_valid_actions_on_awkward_channels(name, seed):
     scenario = random_scenario(seed + 100 * len(name), extreme=seed % 2)
-    if name == "sca":
-        scenario = scenario.replace(harvester="linear")
+    scenario = scenario.varied(**NEEDS.get(name, {}))
     channels = awkward(sample_channels(scenario, 2, seed))
     actions = any_agent(name, scenario).act(observation_from_channels(channels))
     assert all(action in action_space(scenario) for action in actions)
@@ -55,7 +55,7 @@ def test_never_worse_than_rzf(name, seed):
 
 @pytest.mark.parametrize("name", agents.AGENTS)
 def test_alone_and_in_a_batch_agree(name):
-    scenario = Scenario.load("indoor")
+    scenario = Scenario.load("indoor", **NEEDS.get(name, {}))
     observations = observation_from_channels(sample_channels(scenario, 3, 0))
     together = agents.make(name, scenario, **QUICK.get(name, {})).act(observations)
     again = agents.make(name, scenario, **QUICK.get(name, {}))

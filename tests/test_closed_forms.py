@@ -1,68 +1,57 @@
 import numpy as np
 import pytest
-from helpers import played, random_scenario
+import torch
+from helpers import played, random_problem, random_scenario
 
 import agents
-from agents.optimiser.prices import Reception, worths
-from polar_env import Scenario, design_from_action, observation_from_channels, sample_channels
-from polar_env.closed_forms.beams import BeamFamily
-from polar_env.closed_forms.bounds import bounds
-from polar_env.closed_forms.split import best_split, least_signal_w, needed_input_w, user_rewards
-from polar_env.model.score import effective_channels, rates_and_harvest
+from polar_env import Scenario, design_from_action, observation_from_channels, sample_channels, score, score_design
+from polar_env.closed_forms.beams import BeamFamily, complete
+from polar_env.closed_forms.phases import aligned, design_phases
+from polar_env.closed_forms.split import best_split, split_is_exact, split_kinks, user_rewards
+from polar_env.model.link import effective_channels
+from polar_env.model.score import rates_and_harvest
 
 
-def powers(seed):
-    rng = np.random.default_rng(seed)
-    return 10 ** rng.uniform(-10, -4.5, 100), 1e-9 + 10 ** rng.uniform(-11, -5.5, 100)
+def powers(seed, users):
+    rng, shape = np.random.default_rng(seed), (30, users)
+    return 10 ** rng.uniform(-10, -4.5, shape), 1e-9 + 10 ** rng.uniform(-11, -5.5, shape)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(60))
 def test_no_split_on_a_fine_grid_beats_the_best(seed):
-    scenario, (signal_w, background_w) = random_scenario(seed), powers(seed)
+    scenario = random_problem(seed) if seed % 2 else random_scenario(seed)
+    signal_w, background_w = powers(seed, scenario.num_users)
     splits = best_split(scenario, signal_w, background_w)
-    grid = np.concatenate([np.linspace(0, 1, 2001), np.geomspace(1e-6, 1, 500), 1 - np.geomspace(1e-6, 1, 500)])
-    searched = user_rewards(scenario, signal_w, background_w, grid[:, None]).max(0)
+    grid = np.concatenate([np.linspace(0, 1, 1001), np.geomspace(1e-6, 1, 300), 1 - np.geomspace(1e-6, 1, 300)])
+    searched = user_rewards(scenario, signal_w, background_w, grid[:, None, None]).max(0)
     assert ((splits >= 0) & (splits <= 1)).all()
-    tolerance = 1e-9 if scenario.harvester == "linear" else 1e-4
+    tolerance = 1e-9 if split_is_exact(scenario) else 1e-4
     assert (user_rewards(scenario, signal_w, background_w, splits) >= searched - tolerance).all()
+    on_torch = best_split(scenario, torch.from_numpy(signal_w), torch.from_numpy(background_w))
+    np.testing.assert_allclose(
+        user_rewards(scenario, signal_w, background_w, on_torch.numpy()),
+        user_rewards(scenario, signal_w, background_w, splits),
+        atol=1e-6,
+    )
 
 
+@pytest.mark.parametrize("receiver", ["power-splitting", "time-switching"])
 @pytest.mark.parametrize("fields", [{}, {"csi_uncertainty": 0.1}, {"harvester": "logistic"}])
-def test_the_least_signal_meets_both_thresholds_exactly(fields):
-    scenario, (_, background_w) = Scenario.load("indoor", **fields), powers(0)
-    signal_w = least_signal_w(scenario, background_w, np.ones(100), needed_input_w(scenario))
-    split = 1 - needed_input_w(scenario) / (signal_w + background_w)
-    rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, split)
-    np.testing.assert_allclose(rates, 1, rtol=1e-6)
-    np.testing.assert_allclose(harvested_w, 1e-6, rtol=1e-6)
+def test_the_kinks_meet_their_thresholds_exactly(receiver, fields):
+    scenario = Scenario.load("indoor", receiver=receiver, **fields)
+    signal_w, background_w = np.geomspace(5e-6, 5e-5, 4), np.full(4, 2e-8)
+    just_harvests, just_decodes = split_kinks(scenario, signal_w, background_w)
+    np.testing.assert_allclose(rates_and_harvest(scenario, signal_w, background_w, just_decodes)[0], 1, rtol=1e-9)
+    np.testing.assert_allclose(rates_and_harvest(scenario, signal_w, background_w, just_harvests)[1], 1e-6, rtol=1e-9)
 
 
-@pytest.mark.parametrize("fields", [{}, {"csi_uncertainty": 0.1}, {"harvest_penalty": 1}, {"harvest_penalty": 0}])
-def test_worths_are_the_rewards_derivatives(fields):
-    scenario = Scenario.load("indoor", **fields)
-    signal_w, background_w = (power[:, None] for power in powers(1))
-    here, step_w = Reception.of(scenario, signal_w, background_w), 1e-7 * np.minimum(signal_w, background_w)
-    worth = worths(scenario, here, sharpness=1e6)
-    for slope, moved in ((worth.signal, (step_w, 0)), (worth.interference, (0, step_w))):
-        there = Reception.of(scenario, signal_w + moved[0], background_w + moved[1])
-        np.testing.assert_allclose((slope * step_w)[:, 0], there.reward - here.reward, rtol=1e-3, atol=1e-12)
-
-
-def test_the_family_matches_the_n_by_n_formula_and_its_gradient():
+def test_the_family_matches_the_n_by_n_formula():
     rng = np.random.default_rng(0)
-    rows, weights, emphasis = rng.normal(size=(3, 5, 2)) @ [1, 1j], np.array([2.0, -0.02, 0.5]), rng.random(3)
+    rows, weights = rng.normal(size=(3, 5, 2)) @ [1, 1j], np.array([2.0, -0.02, 0.5])
     family = BeamFamily.of(rows, weights)
     beams = np.linalg.solve(np.eye(5) + rows.conj().T * weights @ rows, rows.conj().T)
     np.testing.assert_allclose(family.directions(rows), beams.T, atol=1e-12)
     np.testing.assert_allclose(family.unit_gains_w(), abs(rows @ (beams / np.linalg.norm(beams, axis=0))) ** 2)
-
-    def objective(x):
-        others = [np.eye(5) + x.conj().T * (weights * (np.arange(3) != k)) @ x for k in range(3)]
-        return emphasis @ np.log([(x[k] @ np.linalg.solve(others[k], x[k].conj())).real for k in range(3)])
-
-    step = 1e-7 * rng.normal(size=(3, 5, 2)) @ [1, 1j]
-    predicted = 2 * np.vdot(family.ascent(rows, emphasis), step).real
-    assert objective(rows + step) - objective(rows) == pytest.approx(predicted, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["mrt", "zf", "rzf"])
@@ -88,35 +77,66 @@ def test_linear_precoders_follow_their_definitions(name):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_no_action_beats_the_bound_or_solves_an_infeasible_draw(seed):
-    scenario = random_scenario(seed, extreme=seed % 4 == 0)
-    channels = sample_channels(scenario, 16, seed)
-    upper_bound, proven_infeasible = bounds(scenario, channels)
-    for agent in (agents.make("random", scenario), agents.make("multistart", scenario, effort=0.03)):
-        outcome = played(agent, scenario, channels)
-        assert (outcome.reward <= upper_bound + 1e-9).all()
-        assert not (outcome.feasible & proven_infeasible).any()
+def test_aligned_rows_are_the_effective_channels_of_their_design(seed):
+    scenario = random_problem(seed)
+    channels = sample_channels(scenario, 3, seed).astype(complex)
+    _, differences, tilts, rows = aligned(scenario, channels)
+    expected = effective_channels(scenario, channels, design_phases(scenario, differences, tilts)).conj()
+    np.testing.assert_allclose(rows, expected * scenario.max_power_w**0.5, atol=1e-9 * abs(rows).max())
 
 
-def test_the_bound_is_tight_for_one_user_on_the_papers_channel():
-    scenario = Scenario(num_users=1)
-    channels = sample_channels(scenario, 100, 0)
-    upper_bound, proven_infeasible = bounds(scenario, channels)
-    outcome = played(agents.make("rzf", scenario), scenario, channels)
-    np.testing.assert_allclose(outcome.reward, upper_bound, atol=1e-3)
-    assert 0.2 < proven_infeasible.mean() < 0.9
-    assert not outcome.feasible[proven_infeasible].any()
-
-
-def test_most_of_table_one_is_infeasible():
-    assert bounds(Scenario(), sample_channels(Scenario(), 4000, 0)).proven_infeasible.mean() == pytest.approx(
-        0.94, abs=0.015
+@pytest.mark.parametrize(
+    ("at_base_station", "at_user"),
+    [("amplitude-phase", "amplitude-phase"), ("amplitude-phase", "circular"), ("circular", "amplitude-phase")],
+)
+def test_free_amplitudes_collect_all_of_a_rank_one_channel(at_base_station, at_user):
+    scenario = Scenario(
+        num_users=1,
+        antennas_x=1,
+        antennas_z=1,
+        bs_polarization=at_base_station,
+        user_polarization=at_user,
+        user_gain_db=0,
     )
+    left, right = np.random.default_rng(0).normal(size=(2, 2, 2)) @ [1, 1j]
+    circular = np.array([1, 1j]) / 2**0.5
+    first = np.linalg.norm(left) if at_base_station != "circular" else abs(np.vdot(circular, left))
+    second = np.linalg.norm(right) if at_user != "circular" else abs(right @ circular)
+    assert abs(aligned(scenario, np.outer(left, right)[None, None]).rows.item()) == pytest.approx(first * second)
 
 
-def test_the_bound_holds_where_the_harvester_needs_almost_nothing():
-    scenario = Scenario(num_users=1, harvest_threshold_dbm=-200, harvest_penalty=1e6)
-    channels = sample_channels(scenario, 50, 0)
-    assert (
-        played(agents.make("rzf", scenario), scenario, channels).reward <= bounds(scenario, channels).upper_bound
-    ).all()
+@pytest.mark.parametrize("seed", range(40))
+def test_no_other_splits_or_power_beat_those_of_the_closed_form(seed):
+    scenario, rng = random_problem(seed), np.random.default_rng(seed)
+    channels = sample_channels(scenario, 4, seed).astype(complex)
+    _, differences, tilts, rows = aligned(scenario, channels)
+    design = complete(scenario, rows, differences, rows.conj(), 1.0, tilts)
+    ours = score_design(scenario, channels, design)
+    sizes = 10 ** rng.uniform(-4, 0, (400, 1, 1))
+    splits = np.clip(design.splits + sizes * rng.normal(size=(400, *design.splits.shape)), 0, 1)
+    shares = np.ones((400, 4))
+    if scenario.objective in ("energy-efficiency", "transmit-power"):
+        tried_w = ours.transmit_w * 10 ** (sizes[..., 0] * rng.normal(size=(400, 4)))
+        shares = np.clip(tried_w, 1e-4 * scenario.max_power_w, scenario.max_power_w) / ours.transmit_w
+    others = design._replace(beams=design.beams * shares[..., None, None] ** 0.5, splits=splits)
+    assert (score_design(scenario, channels, others).reward.max(0) <= ours.reward + 2e-3 * (1 + abs(ours.reward))).all()
+    action = agents.make("mrt", scenario).act(observation_from_channels(channels))
+    np.testing.assert_allclose(score(scenario, channels, action).reward, ours.reward, rtol=1e-3, atol=1e-3)
+
+
+def test_one_user_gets_the_least_power_that_meets_both_thresholds():
+    scenario = Scenario.load(
+        "indoor",
+        num_users=1,
+        objective="transmit-power",
+        polarization="linear",
+        user_gain_db=0,
+        max_power_dbm=40,
+        rate_threshold=4,
+    )
+    channels = sample_channels(scenario, 5, 0)
+    splits = np.linspace(1e-4, 0.2, 400_000)
+    least_w = np.maximum(15 * (1e-9 + 1e-9 / splits), 1e-6 / 0.8 / (1 - splits) - 1e-9).min()
+    outcome = played(agents.make("rzf", scenario), scenario, channels)
+    np.testing.assert_allclose(outcome.transmit_w, least_w / (abs(channels[:, 0, :, 0, 0]) ** 2).sum(1), rtol=2e-5)
+    assert outcome.feasible.all()

@@ -6,7 +6,6 @@ import torch
 from helpers import DATA, best_known, literal_score, random_scenario
 
 from polar_env import (
-    PRESETS,
     Design,
     Scenario,
     action_from_design,
@@ -32,7 +31,7 @@ def test_reference_cases_from_float32(case, convert):
         np.testing.assert_allclose(getattr(outcome, name), case[name], rtol=1e-4)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", ["paper", "paper-rate", "indoor", "dense"])
 def test_best_known_actions(preset):
     known = best_known(preset)
     outcome = score(Scenario.load(preset), known["channels"], known["actions"])

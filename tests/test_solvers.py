@@ -7,7 +7,7 @@ from helpers import best_known, played
 from scipy.optimize import differential_evolution
 
 import agents
-from polar_env import PRESETS, Scenario, evaluate, sample_channels, score
+from polar_env import Scenario, evaluate, sample_channels, score
 from polar_env.model.encoding import action_size
 
 
@@ -95,7 +95,7 @@ def test_wmmse_matches_the_textbook_on_rayleigh_channels(users, iterations):
     np.testing.assert_allclose(outcome.sum_rate, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", ["paper", "paper-rate", "indoor", "dense"])
 def test_wmmse_improves_on_rzf(preset):
     scenario, channels = Scenario.load(preset), best_known(preset)["channels"]
     wmmse, rzf = (played(agents.make(name, scenario), scenario, channels).reward.mean() for name in ("wmmse", "rzf"))

@@ -56,11 +56,6 @@ class BeamFamily(NamedTuple):
         energy = namespace(self.mixing).vecdot(self.mixing, self.response, axis=-2).real
         return squared(self.response) / (abs(energy) + TINY)[..., None, :]
 
-    def ascent(self, rows: Rows, weights: PerUser) -> Rows:
-        """The gradient of Σ_k weight_k·log(filtered gain_k) with respect to the conjugate of X."""
-        scale = weights / (self.filtered_gains_w * self.own_mixing * self.own_mixing)
-        return (self.mixing * scale[..., None, :]) @ self.mixing.conj().mT @ rows
-
     def directions(self, rows: Rows) -> Beams:
         """The unscaled beams, [..., K, N]."""
         return self.mixing.mT @ rows.conj()

@@ -13,7 +13,6 @@ from polar_env.arrays import (
     Phases,
     Real,
     Rows,
-    cast,
     like,
     namespace,
     rotor,
@@ -26,12 +25,6 @@ from polar_env.model.scenario import Scenario
 from polar_env.model.score import quantized
 
 ALIGNMENT_ROUNDS = 4
-
-
-def rough_rotors(differences: Real) -> Complex:
-    """exp(-j·difference) to single precision, whose sines are ten times faster. It serves for searching."""
-    xp = namespace(differences)
-    return cast(rotor(-cast(differences, xp.float32)), xp.complex128)
 
 
 def _port_factors(end: Polarization, tilts: Real | None) -> tuple[Any, Any]:
@@ -103,13 +96,6 @@ class Alignment:
         self.antennas = self.weights @ (vv * ports.hv + vh * ports.hh)
         self.together, self.opposed = vv * ports.hh, vh * ports.hv
 
-    def principal_for_users(self) -> Real:
-        """The users' differences that collect the most power from both base-station ports."""
-        return self._angle(self.users)
-
-    def best_for_antennas(self, user_differences: Real) -> Real:
-        return self._angle(self._pull_on_antennas(rough_rotors(user_differences)))
-
     def aligned(self, scenario: Scenario) -> Real:
         """`rzf`'s phase differences: rounds of users-then-antennas updates from equal phases."""
 
@@ -135,12 +121,6 @@ class Alignment:
 
     def _angle(self, z: Complex) -> Real:
         return self.xp.atan2(z.imag, z.real)
-
-
-def aligned_rows(scenario: Scenario, ports: Ports) -> tuple[Real, Rows]:
-    """`rzf`'s phase differences, and the rows X that they give."""
-    differences = Alignment(ports).aligned(scenario)
-    return differences, ports.rows(differences)
 
 
 class Aligned(NamedTuple):
@@ -197,12 +177,6 @@ def _aligned_with_tilts(scenario: Scenario, channels: Channels) -> tuple[Real, R
         at_antennas = combined(channels, *(angle[..., None, None] for angle in users))
         antennas = best(transmit, at_antennas[..., 0].mT, at_antennas[..., 1].mT)
     return xp.concat([antennas[0], users[0]], axis=-1), xp.concat([antennas[1], users[1]], axis=-1)
-
-
-def port_phases(differences: Real) -> Phases:
-    """A design's phases [..., N + K, 2]: zero on the vertical ports."""
-    xp = namespace(differences)
-    return xp.stack([xp.zeros_like(differences), differences], axis=-1)
 
 
 def design_phases(scenario: Scenario, differences: Real, tilts: Real | None = None) -> Phases:

@@ -150,27 +150,3 @@ def _searched_split(
     root = zoomed(lambda roots: reward(start + (1 - start) * roots**2), start, SEARCH_ZOOMS)
     interior = clip(start + (1 - start) * root**2, 0.0, 1.0)
     return best_of(reward, xp.stack([*kinks, xp.ones_like(signal_w), interior]))
-
-
-def least_signal_w(scenario: Scenario, background_w: Real, sinr: Real, input_w: Real) -> Real:
-    """The least signal with which some split gives both this SINR and this much to the harvester.
-
-    With g the SINR that δ asks for, S = g(B + σ²_id/ζ) and S + B = input/(1 - ζ); eliminating ζ leaves a
-    quadratic in S.
-    """
-    delta = scenario.csi_uncertainty
-    asked = sinr / at_least(1 - delta - delta * (scenario.num_users - 1) * sinr, 1e-6) if delta else sinr
-    decoding = asked * scenario.decoder_noise_w
-    half = 0.5 * (decoding + input_w - (1.0 + asked) * background_w)
-    root = (half * half + decoding * (1.0 + asked) * background_w + TINY) ** 0.5
-    return asked * background_w + half + root
-
-
-def rate_slopes(scenario: Scenario, signal_w: Real, background_w: Real, splits: Real) -> tuple[Real, ...]:
-    """The rate's derivatives with respect to the signal, the background and the split."""
-    noise = scenario.decoder_noise_w
-    useful, clutter = useful_and_clutter_w(scenario, signal_w, background_w)
-    floor, decoded = splits * clutter + noise, splits * useful
-    slope = BITS_PER_NAT / ((floor + decoded) * floor)
-    by_signal = slope * splits * (splits * background_w + noise) * (1 - scenario.csi_uncertainty)
-    return by_signal, -slope * splits * decoded, slope * useful * noise

@@ -13,7 +13,6 @@ from polar_env.model.components import components_of
 from polar_env.model.encoding import observation_from_channels, observation_size
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
-CHUNK_BYTES = CHUNK
 STREAMS = {"training": 1, "validation": 2, "evaluation": 3, "agent": 4, "export": 5}
 """Each use of randomness has its own branch of a seed. The envs take the seed's root, as Gymnasium does."""
 
@@ -92,7 +91,7 @@ class ChannelSampler:
 
     def chunks(self, count: int, most: int = 256) -> Iterator[Draws]:
         """`count` draws in batches of bounded memory. A pool is read in order, each draw once."""
-        size = draws_within(self.scenario, CHUNK_BYTES, most)
+        size = draws_within(self.scenario, CHUNK, most)
         for start in range(0, count, size):
             stop = min(start + size, count)
             if self.pool is None:

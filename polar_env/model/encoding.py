@@ -20,7 +20,6 @@ from polar_env.arrays import (
     namespace,
 )
 from polar_env.errors import InputError
-from polar_env.model.checks import MAX_AMPLITUDE, checked, checked_action, checked_channels  # noqa: F401
 from polar_env.model.components import components_of
 from polar_env.model.objectives import LEAST_POWER_SHARE, POWER_RANGE_DB
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
@@ -173,6 +172,8 @@ def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> 
         >>> round(float(action_from_design(design, saving)[-1]), 6)
         0.5
     """
+    scenario = None if scenario is None else as_scenario(scenario)
+    design = design if scenario is None else _with_tilts_in_range(scenario, design)
     *batch, users, antennas = design.beams.shape
     beams = design.beams.reshape(*batch, users * antennas)
     parts = np.concatenate([beams.real, beams.imag], -1)
@@ -181,11 +182,24 @@ def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> 
     phases = np.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
     splits = _rounded_down(2 * clip(np.asarray(design.splits, np.float64), 0, 1) - 1)
     blocks = [parts / (peak + (peak == 0)), phases, splits]
-    scenario = None if scenario is None else as_scenario(scenario)
     if scenario is not None and components_of(scenario).objective.scales_power:
         share = np.square(parts, dtype=np.float64).sum(-1, keepdims=True) / scenario.max_power_w
         blocks.append(-_rounded_down(-1 - 20 / POWER_RANGE_DB * np.log10(clip(share, LEAST_POWER_SHARE, 1.0))))
     return np.concatenate(blocks, -1, dtype=np.float32)
+
+
+def _with_tilts_in_range(scenario: Scenario, design: Design) -> Design:
+    """The same received powers with every tilt in [0, π/2]. The signs that this drops go into ψ and the beams."""
+    parts, antennas = components_of(scenario), scenario.num_antennas
+    if not (parts.bs_polarization.tilts or parts.user_polarization.tilts):
+        return design
+    free = np.repeat([parts.bs_polarization.tilts, parts.user_polarization.tilts], [antennas, scenario.num_users])
+    cos, sin = (part(design.phases[..., 0].astype(np.float64) / 4) for part in (np.cos, np.sin))
+    folded = np.stack(
+        [4 * np.arctan2(abs(sin), abs(cos)), design.phases[..., 1] + math.pi * ((cos < 0) != (sin < 0))], -1
+    )
+    signs = np.where(free & (cos < 0), -1.0, 1.0)[..., None, :antennas]
+    return Design(design.beams * signs, np.where(free[:, None], folded, design.phases), design.splits)
 
 
 def _rounded_down(exact: Actions) -> Actions:

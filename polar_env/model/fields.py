@@ -227,8 +227,3 @@ class ScenarioFields(Settings):
         if (levels_w != levels_w[0]).any():
             raise InputError("the users' harvesting thresholds differ; use harvest_thresholds_w")
         return float(levels_w[0])
-
-    @property
-    def sinr_threshold(self) -> float:
-        """The SINR that gives the highest rate threshold, held below what overflows."""
-        return 2 ** min(float(self.rate_thresholds.max()), 200) - 1

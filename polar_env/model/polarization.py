@@ -55,11 +55,6 @@ class Polarization(ABC):
         """What the two ports are multiplied by: the conjugate of e at the base station, and q at a user."""
         return self.pattern(phases) * self.scale
 
-    @property
-    def first_phase(self) -> float:
-        """The first number of a design's pair of phases that gives this end its `tilt`."""
-        return 0.0
-
 
 class Adaptive(Polarization):
     """The paper's polarforming: a phase shifter on each port."""
@@ -80,10 +75,6 @@ class AmplitudePhase(Polarization):
     def pattern(self, phases: Real) -> Complex:
         xp, tilt, phase = namespace(phases), phases[..., 0] / 4, rounded(phases[..., 1], self.bits)
         return xp.stack([xp.cos(tilt) + 0j, xp.sin(tilt) * rotor(phase)], axis=-1)
-
-    @property
-    def first_phase(self) -> float:
-        return 4 * self.tilt
 
 
 class Fixed(Polarization):

@@ -1,6 +1,5 @@
 """The score: pure, batched and differentiable, for NumPy and torch alike."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,14 +29,6 @@ from polar_env.model.link import effective_channels, received_w, useful_and_clut
 from polar_env.model.polarization import rounded
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
-from polar_env.units import BITS_PER_NAT  # noqa: F401
-
-_HALF = math.sqrt(0.5)
-FIXED_POLARIZATIONS = {
-    "linear": ([1, 0], [1, 0]),
-    "circular": ([_HALF, 1j * _HALF], [1, 1j]),
-    "slant": ([_HALF, _HALF], [1, 1]),
-}
 
 
 class Score(NamedTuple):
@@ -131,6 +122,8 @@ def checked_power_w(scenario: Scenario, design: Design) -> PerDraw:
             raise InputError(f"a design's {name} must be an array whose shape ends in {shape}, got {found}")
         if any_of(~namespace(part).isfinite(part)):
             raise InputError(f"a design's {name} must be finite, got NaN or infinity")
+        if name != "beams" and namespace(part).isdtype(part.dtype, "complex floating"):
+            raise InputError(f"a design's {name} must be real numbers, got {part.dtype}")
     xp, splits = namespace(design.beams), constant(design.splits)
     if any_of((splits < 0) | (splits > 1)):
         raise InputError(f"a design's splits must be from 0 to 1, got {float(splits.min())} to {float(splits.max())}")
