@@ -13,7 +13,7 @@ from polar_env import (
     sample_channels,
     score,
 )
-from polar_env.model.encoding import action_space
+from polar_env.envs.spaces import action_space
 
 QUICK = {"multistart": {"effort": 0.03}, "wmmse": {"iterations": 30}, "sca": {"iterations": 2}}
 NEEDS = {"sca": {"harvester": "linear"}, "sdr": {"objective": "transmit-power", "polarization": "circular"}}

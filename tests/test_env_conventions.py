@@ -132,8 +132,10 @@ def test_a_mask_takes_its_rows_of_the_given_channels_and_bad_vector_input_is_nam
         make_vec(ENV_ID, 2, autoreset_mode="next")
 
 
-def blocks_of_draws(scenario, rng, count):
-    return 1e-3 * (rng.normal(size=(count, *scenario.channel_shape)) + 1j * rng.normal(size=(count, 1, 1, 1, 1)))
+def blocks_of_draws(scenario, rng, count, blocks_amplitude=1e-3):
+    return blocks_amplitude * (
+        rng.normal(size=(count, *scenario.channel_shape)) + 1j * rng.normal(size=(count, 1, 1, 1, 1))
+    )
 
 
 @pytest.mark.parametrize("count", [None, 2])
@@ -224,6 +226,21 @@ def test_an_assignment_takes_effect_or_is_refused(name, count):
         with pytest.raises(AttributeError):
             setattr(native, attribute, None)
     assert native.scenario == fresh.unwrapped.scenario
+
+
+def test_a_plugins_field_can_be_assigned_and_a_field_that_a_file_makes_idle_cannot():
+    polar_env.register_channel("blocks", blocks_of_draws)
+    env = make(ENV_ID, channel="blocks")
+    env.reset(seed=0)
+    before = env.unwrapped.channels
+    env.set_wrapper_attr("blocks_amplitude", 2e-3)
+    env.reset(seed=0)
+    np.testing.assert_allclose(env.unwrapped.channels, 2 * before)
+    np.save("draws.npy", before)
+    from_file = make(ENV_ID, channels="draws.npy").unwrapped
+    for attribute, value in [("rician_db", 3), ("scenario", from_file.scenario.replace(rician_db=3))]:
+        with pytest.raises(InputError, match="rician_db has no effect"):
+            setattr(from_file, attribute, value)
 
 
 @both_envs

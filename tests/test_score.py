@@ -16,7 +16,8 @@ from polar_env import (
     score,
     score_design,
 )
-from polar_env.model.encoding import action_size, observation_space
+from polar_env.envs.spaces import observation_space
+from polar_env.model.encoding import action_size
 
 CASES = [json.loads(line) for line in (DATA / "scoring-cases.jsonl").read_text().splitlines()]
 

@@ -54,8 +54,16 @@ def overridden(scenario: Scenario, fields: Mapping[str, Any], from_file: bool) -
     idle = unused_fields(changed, from_file) if from_file else {}
     for name in fields:
         if name in idle and getattr(changed, name, None) != getattr(scenario, name, None):
-            raise InputError(f"{name} has no effect {idle[name]}; leave it out")
+            raise InputError(f"{name} has no effect {idle[name]}")
     return changed
+
+
+def check_some_effect(old: Scenario, new: Scenario) -> None:
+    """Refuse a scenario that differs only in fields that a channel file makes idle."""
+    changed, idle = new.differences(old), unused_fields(new, from_file=True)
+    if changed and changed.keys() <= idle.keys():
+        name = next(iter(changed))
+        raise InputError(f"{name} has no effect {idle[name]}")
 
 
 def check_kind(scenario: Scenario, sequential: bool) -> None:

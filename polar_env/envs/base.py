@@ -17,23 +17,17 @@ from polar_env.envs.scene import Scene
 from polar_env.envs.streams import Stream
 from polar_env.errors import InputError, unknown
 from polar_env.model.components import components_of
-from polar_env.model.scenario import Scenario
+from polar_env.model.scenario import Scenario, scenario_fields
 
 RENDER_MODES = ("rgb_array", "human")
 ScenarioSource = Callable[[np.random.Generator], Scenario]
 
 
-def _field(name: str) -> property:
-    """A scenario field as an attribute of the env, so that assigning it takes effect."""
-
-    def assign(env: "EnvBase", value: Any) -> None:
-        env.scenario = env.scenario_with({name: value})
-
-    return property(lambda env: getattr(env.scenario, name), assign)
-
-
 class EnvBase:
-    """The part of an env that does not depend on how many episodes it plays at once."""
+    """The part of an env that does not depend on how many episodes it plays at once.
+
+    Each scenario field is also an attribute, so that assigning one takes effect.
+    """
 
     episodes_class: ClassVar[type[Episodes]]
     metadata: dict[str, Any]
@@ -43,6 +37,15 @@ class EnvBase:
     """If set, it is called with the env's generator for the scenario of each new episode."""
     action: Array | None = None
     """The checked float32 action that the last step received."""
+    _field_names: frozenset[str] = frozenset()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._scenario, name) if name in self._field_names else object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._field_names:
+            name, value = "scenario", self.scenario_with({name: value})
+        object.__setattr__(self, name, value)
 
     def _set_up(
         self, scenario: EnvScenario, channels: ChannelsLike | None, render_mode: str | None, fields: dict[str, Any]
@@ -58,6 +61,7 @@ class EnvBase:
         self._stream: Stream | None = None
         self._window: Any = None
         self._check_scenario(loaded)
+        self._field_names = frozenset(scenario_fields()).difference(dir(self))
 
     @property
     def scenario(self) -> Scenario:
@@ -70,7 +74,10 @@ class EnvBase:
 
     @scenario.setter
     def scenario(self, source: EnvScenario) -> None:
-        self._scenario = self._base_scenario = self._check_scenario(arguments.scenario_from(source))
+        scenario = self._check_scenario(arguments.scenario_from(source))
+        if self._pool is not None:
+            arguments.check_some_effect(self._base_scenario, scenario)
+        self._scenario = self._base_scenario = scenario
         if self._spec is not None:
             kept = {name: value for name, value in self._spec.kwargs.items() if name not in dict(self._scenario)}
             self.spec = dataclasses.replace(self._spec, kwargs=kept | {"scenario": self._scenario})
@@ -179,7 +186,3 @@ class EnvBase:
         if self._window is not None:
             self._window.close()
             self._window = None
-
-
-for _name in Scenario.model_fields:
-    setattr(EnvBase, _name, _field(_name))

@@ -10,8 +10,8 @@ from polar_env.envs.arguments import ChannelsLike, EnvScenario
 from polar_env.envs.base import RENDER_MODES, EnvBase
 from polar_env.envs.episodes import Episodes, OneStepEpisodes, Share
 from polar_env.envs.info import Info
+from polar_env.envs.spaces import action_space, observation_space
 from polar_env.model.checks import checked_action
-from polar_env.model.encoding import action_space
 
 
 class SingleEnv(EnvBase, gym.Env[Array, Array]):
@@ -25,7 +25,7 @@ class SingleEnv(EnvBase, gym.Env[Array, Array]):
         **overrides: Any,
     ) -> None:
         self._set_up(scenario, channels, render_mode, overrides)
-        self.observation_space = self.episodes_class.observation_space(self.scenario)
+        self.observation_space = observation_space(self.scenario)
         self.action_space = action_space(self.scenario)
         self._action_shape = self.action_space.shape
         self._episode: Episodes | None = None

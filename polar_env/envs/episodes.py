@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from polar_env.arrays import Actions, Array, Channels, Observations, PerDraw
 from polar_env.envs.info import Info, blank_info, step_info
@@ -13,7 +12,6 @@ from polar_env.envs.quick_score import quick_score
 from polar_env.envs.scene import Scene
 from polar_env.envs.streams import Stream
 from polar_env.model.checks import checked_channels
-from polar_env.model.encoding import observation_space
 from polar_env.model.scenario import Scenario
 
 Rows = int | slice | tuple[()]
@@ -41,10 +39,6 @@ class Episodes(ABC):
     @abstractmethod
     def __init__(self, scenario: Scenario, shares: Sequence[Share], given: Mapping[str, Array], single: bool) -> None:
         """Begin. `given` comes from `checked`, and always has a batch axis."""
-
-    @staticmethod
-    @abstractmethod
-    def observation_space(scenario: Scenario) -> Box: ...
 
     @staticmethod
     @abstractmethod
@@ -88,10 +82,6 @@ class OneStepEpisodes(Episodes):
             parts[0] = tuple(None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))  # type: ignore[assignment]
         self.channels, self.observations, self._positions_m = parts[0]
         self.read_ahead = draws.observations, start
-
-    @staticmethod
-    def observation_space(scenario: Scenario) -> Box:
-        return observation_space(scenario)
 
     @staticmethod
     def checked(scenario: Scenario, name: str, values: Any, batch: tuple[int, ...]) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from polar_env.arrays import Actions, Array, PerDraw
 from polar_env.data.traces import Traces, checked_arrivals, episode_seeds
@@ -15,7 +14,7 @@ from polar_env.envs.quick_score import quick_delivery
 from polar_env.envs.scene import SLOTS_SHOWN, History, Scene
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_channels
-from polar_env.model.dynamics import SlotScore, initial_storage, observe, sequential_observation_space, settle_slot
+from polar_env.model.dynamics import SlotScore, initial_storage, observe, settle_slot
 from polar_env.model.scenario import Scenario
 
 
@@ -32,12 +31,8 @@ class SequentialEpisodes(Episodes):
         self._storage = self._first_storage = initial_storage(scenario, () if single else (len(seeds),))
         self._outcomes: deque[SlotScore] = deque(maxlen=SLOTS_SHOWN)
         self._next_slot(scenario)
-        self._shown_channels = self.channels
+        self._shown_channels = self.channels.copy()  # A view would keep its whole block of slots.
         self._actions: Actions | None = None
-
-    @staticmethod
-    def observation_space(scenario: Scenario) -> Box:
-        return sequential_observation_space(scenario)
 
     @staticmethod
     def checked(scenario: Scenario, name: str, values: Any, batch: tuple[int, ...]) -> Array:

@@ -20,10 +20,10 @@ from polar_env.envs.cohorts import Cohort, Cohorts
 from polar_env.envs.env import PolarSWIPTEnv
 from polar_env.envs.episodes import Episodes, OneStepEpisodes, Share
 from polar_env.envs.info import Info
+from polar_env.envs.spaces import action_space, observation_space
 from polar_env.envs.streams import Stream
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
-from polar_env.model.encoding import action_space
 
 _ARRAYS_A_STEP = 8
 """About how many arrays of the observations' size a step makes and frees."""
@@ -49,7 +49,7 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
             raise InputError(f"num_envs must be from 1 to {most} for this scenario's size, got {num_envs!r}")
         mode = checked_autoreset_mode(autoreset_mode or self.metadata["autoreset_mode"])
         self.metadata = self.metadata | {"autoreset_mode": mode}
-        self.single_observation_space: Box = self.episodes_class.observation_space(self.scenario)
+        self.single_observation_space: Box = observation_space(self.scenario)
         self.single_action_space = action_space(self.scenario)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)

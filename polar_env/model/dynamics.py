@@ -4,7 +4,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from polar_env.arrays import (
     Actions,
@@ -23,7 +22,7 @@ from polar_env.arrays import (
     total,
 )
 from polar_env.model.components import components_of
-from polar_env.model.encoding import observation_size, observation_space
+from polar_env.model.encoding import observation_size
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.score import Score, penalized, score
 
@@ -219,15 +218,3 @@ def sequential_observation_size(scenario: ScenarioLike) -> int:
     """
     scenario = as_scenario(scenario)
     return observation_size(scenario) + 2 * scenario.num_users
-
-
-def sequential_observation_space(scenario: ScenarioLike) -> Box:
-    """The space of `observe`.
-
-    Examples:
-        >>> sequential_observation_space("office").shape
-        (524,)
-    """
-    scenario = as_scenario(scenario)
-    channels, shares = observation_space(scenario), np.ones(2 * scenario.num_users, np.float32)
-    return Box(np.r_[channels.low, 0 * shares], np.r_[channels.high, shares], dtype=np.float32)

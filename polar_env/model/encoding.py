@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from polar_env.arrays import (
     Actions,
@@ -72,16 +71,6 @@ def action_size(scenario: ScenarioLike) -> int:
     scenario = as_scenario(scenario)
     users, antennas = scenario.num_users, scenario.num_antennas
     return 2 * users * antennas + 2 * antennas + 3 * users + components_of(scenario).objective.scales_power
-
-
-def observation_space(scenario: Scenario) -> Box:
-    high = np.full(observation_size(scenario), 1.001 * math.sqrt(4 * scenario.num_antennas), np.float32)
-    high[-scenario.num_users :] = 15
-    return Box(-high, high, dtype=np.float32)
-
-
-def action_space(scenario: Scenario) -> Box:
-    return Box(-1, 1, (action_size(scenario),), np.float32)
 
 
 def observation_from_channels(channels: Channels) -> Observations:

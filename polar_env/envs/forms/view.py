@@ -8,9 +8,8 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from polar_env.arrays import Array, clip
+from polar_env.envs.spaces import action_space, observation_space
 from polar_env.model.checks import checked_action
-from polar_env.model.dynamics import sequential_observation_space
-from polar_env.model.encoding import action_space, observation_space
 from polar_env.model.scenario import Scenario, ScenarioLike
 
 FEATURE_LIMIT = 5.0
@@ -126,8 +125,7 @@ class FullView(View):
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
         scenario = Scenario.load(scenario)
-        observed = sequential_observation_space if scenario.sequential else observation_space
-        return observed(scenario), action_space(scenario)
+        return observation_space(scenario), action_space(scenario)
 
     def expand(self, actions: Array) -> Array:
         return actions
