@@ -52,11 +52,11 @@ def bounds(scenario: ScenarioLike, channels: Channels, priced: bool = False) -> 
     scenario = as_scenario(scenario)
     channels = checked("channels", channels, (*np.shape(channels)[:-4], *scenario.channel_shape), "fiuc")
     batch = channels.shape[:-4]
-    channels = channels.reshape(-1, *scenario.channel_shape).astype(np.complex128)
+    channels = channels.reshape(-1, *scenario.channel_shape).astype(np.result_type(channels, np.complex64), copy=False)
     alone_w = gain_bound(scenario, channels) * (scenario.max_power_w * ROUNDING)
     upper_bound, proven_infeasible = _reward_bound(scenario, alone_w), _fails_alone(scenario, alone_w)
     if priced:
-        channels, open_draws = channels * ROUNDING**0.5, ~proven_infeasible
+        channels, open_draws = channels.astype(np.complex128) * ROUNDING**0.5, ~proven_infeasible
         upper_bound = np.minimum(upper_bound, priced_reward_bound(scenario, channels, alone_w))
         proven_infeasible[open_draws] = priced_infeasible(scenario, channels[open_draws], alone_w[open_draws])
     return Bounds(upper_bound.reshape(batch)[()], proven_infeasible.reshape(batch)[()])

@@ -9,13 +9,13 @@ from polar_env.model.scenario import Scenario
 
 
 def free_ports(scenario: Scenario, channels: Channels) -> Complex:
-    """‖q‖·G [..., K, N, I, J], with the two ports of a fixed end combined into one."""
+    """G [..., K, N, I, J], with the two ports of a fixed end combined into one."""
     parts = components_of(scenario)
     if isinstance(transmit := parts.bs_polarization, Fixed):
         channels = channels[..., :1, :] * transmit.ports[0] + channels[..., 1:, :] * transmit.ports[1]
     if isinstance(receive := parts.user_polarization, Fixed):
         channels = channels[..., :1] * receive.ports[0] + channels[..., 1:] * receive.ports[1]
-    return channels * receive.gain**0.5
+    return channels
 
 
 def gain_bound(scenario: Scenario, channels: Channels) -> PerUser:
@@ -28,8 +28,8 @@ def gain_bound(scenario: Scenario, channels: Channels) -> PerUser:
     cross = np.abs(np.vecdot(tall[..., 0], tall[..., -1]))
     by_user = (first + last) / 2 + (np.hypot((first - last) / 2, cross) if receive.tilts else receive.turns * cross)
     if transmit.tilts or not transmit.turns:
-        return by_user
+        return receive.gain * by_user.astype(np.float64)
     # By entry: an antenna with equal amplitudes does best when its two ports add in phase.
     by_port = np.sqrt(total(squared(ports))) if receive.tilts else total(np.abs(ports)) / ports.shape[-1] ** 0.5
     by_antenna = total(by_port)
-    return np.minimum(np.vecdot(by_antenna, by_antenna) / 2, by_user)
+    return receive.gain * np.minimum(np.vecdot(by_antenna, by_antenna) / 2, by_user, dtype=np.float64)

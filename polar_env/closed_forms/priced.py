@@ -59,7 +59,10 @@ class Transmitter:
     """What the transmitter can deliver, with C_k = F_k F_kᴴ in a basis of the channels' span."""
 
     def __init__(self, scenario: Scenario, channels: Channels) -> None:
-        ports = free_ports(scenario, channels) * scenario.max_power_w**0.5
+        ports = (
+            free_ports(scenario, channels)
+            * (scenario.max_power_w * components_of(scenario).user_polarization.gain) ** 0.5
+        )
         self.users, self.ports = scenario.num_users, ports.shape[-1]
         tall = ports.transpose(0, 2, 3, 1, 4).reshape(len(ports), -1, self.users * self.ports)
         self.factors: Complex = np.asarray(np.linalg.qr(tall, mode="r"))

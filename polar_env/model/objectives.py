@@ -95,8 +95,9 @@ class Objective:
 
     def check_batched(self) -> None:
         """Refuse a function that mistakes the batch's axes for the users'."""
-        rates = np.ones((1, self._scenario.num_users + 1, self._scenario.num_users))
-        self.tried(rates, 1e-6 * rates, self._scenario.max_power_w * rates[..., 0])
+        if self.terms is None:
+            rates = np.ones((1, self._scenario.num_users + 1, self._scenario.num_users))
+            self.tried(rates, 1e-6 * rates, self._scenario.max_power_w * rates[..., 0])
 
     def _guarded(self, rates: PerUser, harvested_w: PerUser, transmit_w: PerDraw, finite: bool) -> PerDraw:
         """A user's function, on copies that it may change."""

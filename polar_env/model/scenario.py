@@ -101,9 +101,10 @@ class Scenario(ScenarioFields):
 
     def _in_effect(self, changes: dict[str, Any]) -> dict[str, Any]:
         """The fields after `changes`, without those of parts that are then switched off."""
-        fields = dict(self)
+        fields = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+        fields |= self.model_extra or {}
         for registry in REGISTRIES:  # One component's default must not pass to another's parameter of the same name.
-            if registry.field in changes and (entry := registry.entries.get(fields[registry.field])):
+            if registry.field in changes and (entry := registry.entries.get(getattr(self, registry.field))):
                 defaults = dict(entry.parameters()) if entry.parameters else {}
                 fields = {name: value for name, value in fields.items() if defaults.get(name, ...) != value}
         fields |= changes
