@@ -35,7 +35,7 @@ _BUILT_IN = {
     "price-gnn": ("#b2182b", "*", "-"),
 }
 """The colour, marker and dashes of the agents that come with the package."""
-_OTHER_COLOURS = ("#e7298a", "#1f3a93", "#17becf", "#66a61e", "#a6761d", "#9467bd", "#e41a1c", "#444444", "#ff7f0e")
+_OTHER_COLOURS = ("#e7298a", "#1f3a93", "#17becf", "#66a61e", "#a6761d", "#9467bd", "#e41a1c", "#444444", "#005a32")
 
 
 @contextmanager

@@ -57,7 +57,9 @@ def entrants(*names):
 
 
 def test_the_summary_matches_scipy_and_the_figure():
-    results = evaluate(entrants("mrt", "rzf", "unrolled-gnn"), "indoor", 50, 3, reference="unrolled-gnn")
+    results = evaluate(
+        entrants("mrt", "rzf", "unrolled-gnn"), "indoor", 50, 3, reference="unrolled-gnn", priced_bound=False
+    )
     scenario, summary = results.scenario, results.summary.set_index("agent")
     channels = sample_channels(scenario, 50, 3, "evaluation")
     rzf, best = (played(agents.make(name, scenario), scenario, channels) for name in ("rzf", "unrolled-gnn"))

@@ -25,8 +25,8 @@ MOST_USERS_SHOWN = 12
 def comparison(findings: Findings) -> Figure:
     """The mean rewards with their intervals, and the rewards' distribution."""
     names, styles = [wrapped(name) for name in marked_names(findings)], agent_styles(findings.outcomes)
-    height_in = max(2.2, sum(0.16 + LINE_IN * (1 + name.count("\n")) for name in names))
-    legend = dict(zip(styles, names, strict=True))
+    height_in = max(2.2, len(names) * max(0.3, *(LINE_IN * (1 + name.count("\n")) for name in names)))
+    legend = dict(zip(styles, marked_names(findings), strict=True))
     figure, ((means, spread),) = page(findings, legend, 1, 2, height_in, left_in=0.2 + text_width_in(names))
     for index, row in enumerate(findings.rows):
         style = styles[row["agent"]]
@@ -41,7 +41,7 @@ def comparison(findings: Findings) -> Figure:
 
 
 def users(findings: Findings) -> Figure:
-    """The distributions of the users' rates and harvested powers, with the thresholds."""
+    """The distributions of the users' rates and harvested powers, with the thresholds, over the users that have each."""
     legend = {
         row["agent"]: name + (f" ({row['feasible']:.0%} feasible)" if row["feasible"] < MOSTLY_INFEASIBLE else "")
         for row, name in zip(findings.rows, marked_names(findings), strict=True)
@@ -49,10 +49,12 @@ def users(findings: Findings) -> Figure:
     hollow = {row["agent"] for row in findings.rows if row["feasible"] < MOSTLY_INFEASIBLE}
     figure, ((rates, harvest),) = page(findings, legend, 1, 2, 2.2, hollow=hollow)
     scenario, lowest = findings.scenario, []
+    decoders = (scenario.rate_weights > 0) | (scenario.rate_thresholds > 0)
+    harvesters = (scenario.harvest_thresholds_w > 0) | (not scenario.harvest_thresholds_w.any())
     for index, (name, style) in enumerate(agent_styles(findings.outcomes).items()):
         kept, style["fillstyle"] = findings.outcomes[name].users, "none" if name in hollow else "full"
-        powers_dbm = _dbm(_sample(kept["harvested_w"]))
-        _distribution(rates, _sample(kept["rates"]), index, style)
+        powers_dbm = _dbm(_sample(kept["harvested_w"])[..., harvesters])
+        _distribution(rates, _sample(kept["rates"])[..., decoders], index, style)
         _distribution(harvest, powers_dbm, index, style)
         lowest.append(np.quantile(powers_dbm, [0.002, 1.0]))
     thresholds_dbm = _dbm(scenario.harvest_thresholds_w[scenario.harvest_thresholds_w > 0])
@@ -142,8 +144,8 @@ def figures(findings: Findings) -> Iterator[tuple[str, bytes]]:
 
 
 def _sample(values: Array) -> Array:
-    """Of values [runs, episodes, ...]."""
-    return values[:, : max(1, MOST_SAMPLES * values.shape[1] // math.prod(values.shape))].ravel()
+    """The first episodes of values [runs, episodes, ...]."""
+    return values[:, : max(1, MOST_SAMPLES * values.shape[1] // math.prod(values.shape))]
 
 
 def _distribution(axes: Axes, values: Array, index: int, style: dict[str, Any]) -> None:

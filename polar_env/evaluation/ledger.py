@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from polar_env import budgets
+from polar_env.allocator import keep_freed_blocks
 from polar_env.arrays import Array
 from polar_env.closed_forms.bounds import Bounds, bounds
 from polar_env.errors import InputError
@@ -43,6 +44,7 @@ class Ledger:
     def play(self, priced_bound: bool, progress: Callable[[int], Any]) -> None:
         """Play every episode, or until no agent is left."""
         scenario = self._episodes.scenario
+        keep_freed_blocks(budgets.CHUNK)
         for done in self._play_slots() if scenario.sequential else self._play_draws(priced_bound):
             progress(done)
             if not any(self._lineup):
@@ -81,7 +83,7 @@ class Ledger:
 
     def designs(self) -> dict[str, dict[str, Array]]:
         """What each run chose, with the channels and what it saw of them."""
-        seen = self._seen and {"estimates": self._seen["channels"]} | self._seen
+        seen = self._seen and self._seen | {"estimates": self._seen.get("estimates", self._seen["channels"])}
         return {run.label: self._designs[run.label] | seen for run in self._lineup if run.label in self._designs}
 
     def _play_draws(self, priced_bound: bool) -> Iterator[int]:

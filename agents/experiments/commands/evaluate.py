@@ -20,6 +20,7 @@ from polar_env import InputError, Results, Scenario, evaluate
 from polar_env.evaluation.episodes import episode_count
 from polar_env.evaluation.folder import holding, require_room
 from polar_env.settings import Lowercase, Seed
+from polar_env.storage import refuse_existing
 
 
 class Options(ChannelOptions):
@@ -62,6 +63,7 @@ def run(options: Options) -> int:
     out = options.out or Path("results", f"evaluate-{datetime.now():%Y%m%d-%H%M%S-%f}")
     with holding(out, options.overwrite), ExitStack() as processes:
         require_room(out, scenario, episodes * len(specs), options.save_designs is not None)
+        refuse_existing(out.glob(f"designs-*.{options.save_designs}"), options.overwrite)
         agents = _agents(options, specs, scenario, processes)
         with progress_bar() as bar:
             task = bar.add_task("episodes", total=episodes)
