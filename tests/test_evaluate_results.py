@@ -204,6 +204,14 @@ def test_a_cut_or_sorted_table_is_refused(damage):
         Results.load("out")
 
 
+def test_columns_may_be_added_or_moved():
+    results = evaluate(entrants("mrt"), "indoor", 3)
+    results.save("out", figures=False)
+    table = pd.read_csv("out/episodes.csv", dtype=str).assign(remark="checked")
+    table[table.columns[::-1]].to_csv("out/episodes.csv", index=False, lineterminator="\r\n", encoding="utf-8-sig")
+    pd.testing.assert_frame_equal(Results.load("out").episodes, results.episodes, check_exact=True)
+
+
 def test_stored_results_open_whatever_their_settings_and_save_again():
     shutil.copytree(DATA / "formats/results-v1", "old")
     record = json.loads(Path("old/record.json").read_text())

@@ -12,7 +12,7 @@ from scipy import stats
 import agents
 import polar_env
 from polar_env import InputError, Results, Scenario, evaluate
-from polar_env.evaluation import figure, rollout
+from polar_env.evaluation import figure, ledger, rollout
 from polar_env.evaluation.episodes import Episodes
 from polar_env.model.encoding import action_size, observation_size
 
@@ -114,6 +114,7 @@ def test_a_file_with_a_time_axis_is_played_in_order():
 
 def test_memory_does_not_grow_with_the_slots(monkeypatch):
     monkeypatch.setattr(rollout, "HISTORY_SLOTS", 8)
+    monkeypatch.setattr(ledger, "keep_freed_blocks", lambda size_bytes: None)  # Its untouched block would be the peak.
 
     class Silent:
         batched = True

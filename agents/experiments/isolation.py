@@ -1,15 +1,13 @@
 """A user's policy in a process of its own, so that it sees only its own modules and cannot take the others down."""
 
 import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
+from agents.experiments.children import GRACE_S, ending, follow_parent
 from agents.experiments.options import use_threads
 from polar_env import InputError, Scenario, load_plugin
 from polar_env.arrays import Array
@@ -20,8 +18,6 @@ from polar_env.evaluation.entrant import AgentFailure, Entrant, Place, Tally, Tr
 from polar_env.model.plugins import plugin_files
 
 _POLL_S = 0.1
-_GRACE_S = 5.0
-"""How long a policy's process may take to end by itself."""
 
 
 class PolicyProcess(Entrant):
@@ -46,7 +42,7 @@ class PolicyProcess(Entrant):
 
     def __exit__(self, error: object, *details: object) -> None:
         self._connection.close()
-        self._process.join(0 if error else _GRACE_S)
+        self._process.join(0 if error else GRACE_S)
         self._end()
 
     def start(self, scenario: Scenario) -> Traits:
@@ -72,8 +68,8 @@ class PolicyProcess(Entrant):
                     raise self._dropped(f"it stalled, with no answer within the timeout of {self._timeout_s:g} s")
             answer, self.tally = self._connection.recv()
         except (EOFError, OSError):
-            self._process.join(_GRACE_S)
-            raise self._dropped(f"it ended its process {_ending(self._process.exitcode)}") from None
+            self._process.join(GRACE_S)
+            raise self._dropped(f"it ended its process {ending(self._process.exitcode)}") from None
         except KeyboardInterrupt:
             if self._busy_s() < watch.STALL_S:
                 raise
@@ -95,18 +91,11 @@ class PolicyProcess(Entrant):
         self._position.leave()
 
 
-def _ending(status: int | None) -> str:
-    if status is not None and status < 0:
-        return f"by signal {-status} ({signal.strsignal(-status)})"
-    return f"with exit status {status}"
-
-
 def _serve(
     connection: Connection, numbers: Any, build: Callable[[Scenario], Any], threads: int, plugins: Sequence[Path]
 ) -> None:
     """Answer a `PolicyProcess` until it hangs up."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command decides what Ctrl-C means.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    follow_parent()
     use_threads(threads)
     for path in plugins:
         load_plugin(path)
@@ -128,9 +117,3 @@ def _serve(
                 answer = AgentFailure(f"{position.place}: {describe(error)}")
             position.leave()
             connection.send((answer, player.tally))
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -69,15 +69,15 @@ def read_episodes(path: Path, outcomes: Mapping[str, Outcome], limits: Bounds) -
         for name, outcome in outcomes.items():
             for run, span in ((run, span) for run in range(len(outcome.runs)) for span in _spans_of(outcome)):
                 table = _columns(header, islice(lines, span.stop - span.start))
-                in_order = np.array_equal(table.get("episode", ()), np.arange(span.start, span.stop))
+                in_order = np.array_equal(_numbers(table.get("episode", ())), np.arange(span.start, span.stop))
                 if not in_order or set(table["agent"]) - {name, csv_text(name)}:
-                    raise ValueError(f"rows of {name} are missing from {path.name}, or out of order")
+                    raise ValueError(f"rows of {name} are missing from {path.name}, renamed, or out of order")
                 for metric, values in outcome.metrics.items():
-                    values[run, span] = table[metric]
+                    values[run, span] = _numbers(table[metric])
                 for quantity, values in outcome.users.items():
                     values[run, span] = _of_users(USER_COLUMNS[quantity], table)
                 for bound, values in limits._asdict().items():
-                    values[span] = table[bound]
+                    values[span] = _numbers(table[bound])
 
 
 def history_pieces(findings: Findings) -> Iterator[Piece]:
@@ -93,7 +93,7 @@ def read_histories(path: Path, agents: Sequence[str]) -> dict[str, dict[str, Arr
     """What `history_pieces` wrote."""
     with reading(path) as (header, lines):
         table = _columns(header, lines)
-    whole = {"reward": table["reward"]} | {name: _of_users(name, table) for name in HISTORY_COLUMNS[1:]}
+    whole = {"reward": _numbers(table["reward"])} | {name: _of_users(name, table) for name in HISTORY_COLUMNS[1:]}
     parts = {name: np.split(values, len(agents)) for name, values in whole.items()}
     return {agent: {name: parts[name][index] for name in parts} for index, agent in enumerate(agents)}
 
@@ -106,13 +106,17 @@ def reading(path: Path) -> Iterator[tuple[list[str], Iterator[list[str]]]]:
         yield next(lines, []), lines
 
 
-def _columns(header: list[str], lines: Iterable[list[str]]) -> dict[str, Any]:
-    columns = zip(header, zip(*lines, strict=True), strict=False)
-    return {name: cells if name in ("agent", "run") else np.array(cells, float) for name, cells in columns}
+def _columns(header: list[str], lines: Iterable[list[str]]) -> dict[str, tuple[str, ...]]:
+    return dict(zip(header, zip(*lines, strict=True), strict=False))
 
 
-def _of_users(stem: str, table: Mapping[str, Array]) -> Array:
-    return np.column_stack([values for name, values in table.items() if name.rstrip(digits) == f"{stem}_"])
+def _numbers(cells: Any) -> Array:
+    return np.array(cells, float)
+
+
+def _of_users(stem: str, table: Mapping[str, tuple[str, ...]]) -> Array:
+    users = sum(name.rstrip(digits) == f"{stem}_" for name in table)
+    return _numbers([table[f"{stem}_{user}"] for user in range(users)]).T
 
 
 def _spans_of(outcome: Outcome) -> Iterator[slice]:

@@ -41,7 +41,7 @@ def comparison(findings: Findings) -> Figure:
 
 
 def users(findings: Findings) -> Figure:
-    """The distributions of the users' rates and harvested powers, with the thresholds, over the users that have each."""
+    """The distributions of the users' rates and harvested powers, over the users that each concerns."""
     legend = {
         row["agent"]: name + (f" ({row['feasible']:.0%} feasible)" if row["feasible"] < MOSTLY_INFEASIBLE else "")
         for row, name in zip(findings.rows, marked_names(findings), strict=True)

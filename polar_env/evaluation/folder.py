@@ -107,7 +107,7 @@ def load(folder: Path) -> dict[str, Any]:
         scenario, episodes = Scenario.stored(record["scenario"]), record["episodes"]
         with csv_tables.reading(folder / "episodes.csv") as (header, _):
             if "reward" not in header:
-                raise ValueError("episodes.csv has no column named reward")
+                raise ValueError("episodes.csv does not begin with its comma-separated header")
         details = {name: Outcome.read_details(kept) for name, kept in record["agents"].items()}
         layouts = {
             name: _stored_layouts(scenario, len(kept.get("runs", "0")), episodes, header)

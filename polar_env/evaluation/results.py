@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 from polar_env.evaluation import folder as folders
 from polar_env.evaluation.csv_tables import episode_pieces
 from polar_env.evaluation.findings import Findings, versions
-from polar_env.evaluation.metrics import METRICS, metrics_of
-from polar_env.evaluation.outcome import Outcome
-from polar_env.evaluation.summary import summarise
+from polar_env.evaluation.metrics import metrics_of
 from polar_env.evaluation.table import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["METRICS", "Outcome", "Results", "summarise", "versions"]
+__all__ = ["Results", "versions"]
 
 
 class Results(Findings):

@@ -15,8 +15,6 @@ from polar_env.evaluation.results import Results
 from polar_env.evaluation.watch import naming_stalls
 from polar_env.model.scenario import Scenario, ScenarioLike
 
-__all__ = ["episode_count", "evaluate"]
-
 AgentLike: TypeAlias = Agent | Callable[[Scenario], Agent] | Entrant | str | os.PathLike[str]
 
 
