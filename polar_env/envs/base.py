@@ -23,10 +23,17 @@ RENDER_MODES = ("rgb_array", "human")
 ScenarioSource = Callable[[np.random.Generator], Scenario]
 
 
+def _field_attribute(name: str) -> property:
+    def assign(env: "EnvBase", value: Any) -> None:
+        env.scenario = env.scenario_with({name: value})
+
+    return property(lambda env: getattr(env.scenario, name), assign)
+
+
 class EnvBase:
     """The part of an env that does not depend on how many episodes it plays at once.
 
-    Each scenario field is also an attribute, so that assigning one takes effect.
+    Each scenario field, a plugin's included, is also an attribute, so that assigning one takes effect.
     """
 
     episodes_class: ClassVar[type[Episodes]]
@@ -37,15 +44,6 @@ class EnvBase:
     """If set, it is called with the env's generator for the scenario of each new episode."""
     action: Array | None = None
     """The checked float32 action that the last step received."""
-    _field_names: frozenset[str] = frozenset()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._scenario, name) if name in self._field_names else object.__getattribute__(self, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._field_names:
-            name, value = "scenario", self.scenario_with({name: value})
-        object.__setattr__(self, name, value)
 
     def _set_up(
         self, scenario: EnvScenario, channels: ChannelsLike | None, render_mode: str | None, fields: dict[str, Any]
@@ -61,7 +59,8 @@ class EnvBase:
         self._stream: Stream | None = None
         self._window: Any = None
         self._check_scenario(loaded)
-        self._field_names = frozenset(scenario_fields()).difference(dir(self))
+        for name in scenario_fields().keys() - dir(self):
+            setattr(EnvBase, name, _field_attribute(name))
 
     @property
     def scenario(self) -> Scenario:

@@ -40,8 +40,9 @@ def quick_delivery(scenario: Scenario, channels: Channels, action: Actions) -> S
         return score(scenario, channels, action)
     signal_w, background_w, splits, transmit_w = _powers(scenario, channels, action)
     rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
-    objective = components_of(scenario).objective(rates, harvested_w, transmit_w)
-    return Delivery(rates, harvested_w, total(rates), objective, transmit_w)
+    sum_rate, objective = total(rates), components_of(scenario).objective
+    value = sum_rate + 0.0 if objective.is_plain_sum else objective(rates, harvested_w, transmit_w)
+    return Delivery(rates, harvested_w, sum_rate, value, transmit_w)
 
 
 def _is_small(channels: Channels) -> bool:

@@ -55,7 +55,7 @@ class SequentialEpisodes(Episodes):
         self._next_slot(scenario)
         info = step_info(scenario, outcome)
         info["battery"], info["queue"] = outcome.battery.copy(), outcome.queue
-        info["outage"], info["dropped"] = outcome.outage.copy(), outcome.dropped.copy()
+        info["outage"], info["dropped"] = outcome.outage, outcome.dropped
         return outcome.reward, info
 
     def first_info(self) -> Info:

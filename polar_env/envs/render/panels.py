@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection
+from matplotlib.markers import MarkerStyle
+from matplotlib.transforms import IdentityTransform
+from mpl_toolkits.mplot3d.proj3d import proj_transform
 
 from polar_env.arrays import Array, Beams, Channels, Complex, PerUser, Real, squared
 from polar_env.envs.scene import SLOTS_SHOWN, History
@@ -20,21 +23,24 @@ MOST_DRAWN = 12
 _COLOURS = [f"C{index}" for index in range(10)] + ["navy", "gold"]
 _HARVEST_DEPTH_DB = 30
 _ELLIPSES_A_ROW = 6
+_SCROLL_SLOTS = 32
 _LANES = np.array([0.1, 0.35])
 """Losses are marked this far beyond a panel's scale, in a lane for each user."""
 
 
 def positions(space: Any, positions_m: Real) -> None:
-    for user, colour in enumerate(_COLOURS[: len(positions_m)]):
-        space.plot(*np.stack([np.zeros(3), positions_m[user]], 1), color=colour, lw=0.6)
-        space.plot(*positions_m[user::MOST_DRAWN].T, "o", color=colour, markersize=5)
-    space.plot([0], [0], [0], "^", color="black", markersize=7)
+    """The points are projected here, since flat artists draw several times faster than Matplotlib's 3D ones."""
+    x, y, _ = proj_transform(*np.vstack([np.zeros(3), positions_m]).T, space.get_proj())
+    ends = np.stack(np.broadcast_arrays(0, np.arange(1, len(x))[:MOST_DRAWN]), 1)
+    _curves(space, x[ends], y[ends], linewidths=0.6)
+    _markers(space, x[1:], y[1:], "o")
+    _markers(space, x[:1], y[:1], "^", colours="black", points=8)
 
 
 def gains(axes: Axes, channels: Channels) -> None:
     gains_db = 10 * np.log10(squared(channels.astype(complex)).mean((1, 2, 3)) + 1e-30)
     axes.set_ylim(10 * math.floor(gains_db.min() / 10 - 0.1), 10 * math.ceil(gains_db.max() / 10 + 0.1))
-    axes.scatter(np.arange(len(gains_db)), gains_db, c=np.resize(_COLOURS, len(gains_db)))
+    _markers(axes, np.arange(len(gains_db)), gains_db, "o")
 
 
 def polarization_vectors(scenario: Scenario, design: Design) -> tuple[Complex, Complex]:
@@ -59,7 +65,7 @@ def beams(axes: Axes, scenario: Scenario, vectors: Beams, transmit: Complex, pos
     if positions_m is not None:
         x, _, z = positions_m[:drawn].T / (np.linalg.norm(positions_m[:drawn], axis=1) + 1e-30)
         cuts = np.round((z + 1) / 2 * heights).astype(int) % heights
-        axes.scatter(x, np.full(drawn, 1.5), marker="v", c=_COLOURS[:drawn])
+        _markers(axes, x, np.full(drawn, 1.5), "v", points=7)
     _curves(axes, np.arange(across) * 2 / across - 1, 10 * np.log10(patterns[np.arange(drawn), :, cuts] + 1e-9))
 
 
@@ -90,25 +96,34 @@ def harvests(axes: Axes, scenario: Scenario, outcome: Score | None) -> None:
 
 def storage(batteries: Axes, queues: Axes, scenario: Scenario, history: History) -> None:
     slots = history.first_slot + np.arange(len(history.battery))
+    left = _SCROLL_SLOTS * math.ceil((history.first_slot - 1) / _SCROLL_SLOTS)
     buffer = scenario.buffer_slots * scenario.rate_thresholds.max()
     for axes, levels, losses, capacity, lanes in (
         (batteries, history.battery, history.outage, scenario.battery_slots, -_LANES),
         (queues, history.queue, history.dropped, buffer, 1 + _LANES),
     ):
         levels, top = levels[:, :MOST_DRAWN], max(capacity, levels.max(initial=0)) or 1
-        axes.set_xlim(history.first_slot - 1, history.first_slot + min(scenario.slots, SLOTS_SHOWN))
+        axes.set_xlim(left, left + min(scenario.slots, SLOTS_SHOWN) + 1)
         axes.set_ylim((min(0, *lanes) - 0.07) * top, (max(1, *lanes) + 0.07) * top)
-        axes.set_yticks([0, top / 2, top])
+        axes.set_yticks([0, top / 2, top] if capacity else [0])
         _curves(axes, slots, levels.T, linewidths=1.2)
-        for user, lane in enumerate(np.linspace(lanes[0], lanes[1], levels.shape[1])):
-            if len(lost := slots[losses[:, user] > FEASIBILITY_TOLERANCE]):
-                axes.plot(lost, np.full(len(lost), lane * top), "s", color=_COLOURS[user], markersize=2, mew=0)
+        lost = (losses[:, :MOST_DRAWN] > FEASIBILITY_TOLERANCE).repeat(2, 0)
+        heights = np.where(lost, top * np.linspace(lanes[0], lanes[1], levels.shape[1]), np.nan)
+        _curves(axes, (slots[:, None] + np.array([-0.5, 0.5])).ravel(), heights.T, linewidths=2)
+
+
+def _markers(axes: Axes, x: Array, y: Array, shape: str, colours: Any = _COLOURS, points: float = 6) -> None:
+    marker = MarkerStyle(shape)
+    outline = marker.get_path().transformed(marker.get_transform())
+    style: dict[str, Any] = {"facecolors": colours, "linewidths": 0, "transform": IdentityTransform()}
+    markers = PathCollection([outline], [points**2], offsets=np.c_[x, y], offset_transform=axes.transData, **style)
+    Axes.add_collection(axes, markers, autolim=False)
 
 
 def _curves(axes: Axes, x: Array, y: Array, colours: Any = _COLOURS, **style: Any) -> None:
     """One line for each row of `y`."""
     points: Any = np.stack(np.broadcast_arrays(x, y), -1)
-    axes.add_collection(LineCollection(points, colors=colours, **style), autolim=False)
+    Axes.add_collection(axes, LineCollection(points, colors=colours, **style), autolim=False)
 
 
 def _bars(axes: Axes, values: PerUser, thresholds: PerUser) -> None:

@@ -74,6 +74,7 @@ class Sheet:
         self._canvas = FigureCanvasAgg(figure)
         self._canvas.draw()
         self._empty = self._canvas.copy_from_bbox(figure.bbox)
+        self._scaled = lru_cache(maxsize=4)(self._draw_scales)
         self._headline = figure.text(0.5, 1 - 22 / height, "", horizontalalignment="center")
         for axes in figure.axes:
             axes.set_autoscale_on(False)
@@ -89,11 +90,19 @@ class Sheet:
 
     def picture(self, headline: str) -> Array:
         """The sheet with what was added to it, as uint8 [height, width, 3]."""
-        self._canvas.restore_region(self._empty)
+        limits = tuple((*axis.get_view_interval(), len(axis.get_majorticklocs())) for axis in self._rescaled)
+        self._canvas.restore_region(self._scaled(limits))
         self._headline.set(text=headline, fontsize=_HEADLINE_POINTS * min(1, _HEADLINE_LETTERS / len(headline)))
-        for artist in (*self._rescaled, *self._marks(), self._headline):
+        for artist in (*self._marks(), self._headline):
             self._figure.draw_artist(artist)
         return np.asarray(self._canvas.buffer_rgba()).take([0, 1, 2], axis=-1)
+
+    def _draw_scales(self, limits: object) -> Any:
+        """The empty sheet with the axes that change, as they are now. `limits` tells them apart in the cache."""
+        self._canvas.restore_region(self._empty)
+        for axis in self._rescaled:
+            self._figure.draw_artist(axis)
+        return self._canvas.copy_from_bbox(self._figure.bbox)
 
     def _marks(self) -> list[Artist]:
         return [artist for axes in self._figure.axes for artist in (*axes.collections, *axes.lines)]
