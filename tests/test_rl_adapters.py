@@ -83,13 +83,15 @@ def test_each_envs_own_options_count():
 
 
 def test_attributes_and_methods_answer_for_one_env():
-    env, expected = PolarVecEnv(3, "indoor", "compact"), PolarVecEnv(3, "indoor", "compact", max_power_dbm=24)
+    env, single = PolarVecEnv(3, "indoor", "compact"), gym.make("PolarSWIPT-Indoor-Compact-v0", max_power_dbm=24)
     assert env.get_attr("action_space") == [env.action_space] * 3 and env.action_space.shape == (8,)
     assert env.env_method("get_wrapper_attr", "observation_space", indices=1) == [env.observation_space]
     env.set_attr("max_power_dbm", 24)
-    expected.seed(0)
-    np.testing.assert_array_equal([first for first, _ in env.env_method("reset", seed=0)], expected.reset())
-    np.testing.assert_array_equal(env.step(np.zeros((3, 8)))[1], expected.step(np.zeros((3, 8)))[1])
+    env.reset()
+    [(observation, info)] = env.env_method("reset", seed=0, indices=[1])
+    np.testing.assert_allclose(observation, single.reset(seed=0)[0], atol=1e-5)
+    assert info["rates"].shape == (4,)
+    assert env.step(np.zeros((3, 8)))[1][1] == pytest.approx(single.step(np.zeros(8))[1], abs=1e-3)
     env.set_attr("scenario", "paper")
     assert env.get_attr("scenario", 0) == [Scenario()]
     for misuse, message in [
@@ -97,7 +99,7 @@ def test_attributes_and_methods_answer_for_one_env():
         (lambda: env.set_attr("scenario", "dense"), "num_users"),
         (lambda: env.set_attr("action_space", None), "fixed"),
         (lambda: env.set_attr("max_power_db", 3), "max_power_dbm"),
-        (lambda: env.env_method("reset", indices=[0]), "one object"),
+        (lambda: env.env_method("step", np.zeros(8), indices=[0]), "one object"),
     ]:
         with pytest.raises(InputError, match=message):
             misuse()

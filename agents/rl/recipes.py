@@ -72,7 +72,7 @@ class PpoRecipe(RlRecipe):
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
         if not scenario.sequential:
             return {"form": "per-user"}
-        sizes = {"episodes_per_iteration": 32, "tries": 4, "iterations": 300, "validate_every": 20}
+        sizes = {"episodes_per_iteration": 32, "tries": 4, "iterations": 100, "validate_every": 20}
         return IN_TIME | sizes | {"updates": 2, "learning_rate": 2e-3}
 
     @model_validator(mode="before")

@@ -1,7 +1,7 @@
 """Stable-Baselines3's `VecEnv` over the native batched envs."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,9 +10,11 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
+from agents.rl.reset_options import BatchOptions, Options
 from agents.rl.whole_batch import WholeBatchVecEnv
 from polar_env.arrays import Array
 from polar_env.envs.forms import FORMS
+from polar_env.envs.info import Info
 from polar_env.envs.sequential import PolarSWIPTSequentialVectorEnv
 from polar_env.envs.vector import PolarSWIPTVectorEnv
 from polar_env.errors import InputError, choose, unknown
@@ -20,8 +22,6 @@ from polar_env.model.scenario import Scenario, ScenarioLike, scenario_fields
 
 _OF_EACH_ENV = ("channels", "observation", "action")
 """The native env's attributes that have a row for each env."""
-_TRACES = ("channels", "arrivals")
-"""The reset options that each env has for itself."""
 
 
 class PolarVecEnv(WholeBatchVecEnv):
@@ -55,7 +55,7 @@ class PolarVecEnv(WholeBatchVecEnv):
         native_class = PolarSWIPTSequentialVectorEnv if is_sequential else PolarSWIPTVectorEnv
         self._native = native_class(num_envs, scenario, channels, render_mode, AutoresetMode.SAME_STEP, **overrides)
         self.env: Any = wrappers[1](self._native) if wrappers else self._native
-        self._began, self._returns, self._slots = time.time(), np.zeros(num_envs), 0
+        self._began, self._returns, self._lengths = time.time(), np.zeros(num_envs), np.zeros(num_envs, int)
         super().__init__(num_envs, self.env.single_observation_space, self.env.single_action_space)
         self.metadata = self._native.metadata
         self._settable = {"scenario", "scenario_source"}
@@ -70,49 +70,33 @@ class PolarVecEnv(WholeBatchVecEnv):
     def scenario(self, scenario: ScenarioLike) -> None:
         self.set_attr("scenario", scenario)
 
-    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
+    def set_options(self, options: list[Options] | Options | None = None) -> None:
         """The options of the next reset: one dict for every env, or a list with one for each."""
-        each = [options or {}] * self.num_envs if isinstance(options, dict | None) else [one or {} for one in options]
-        if len(each) != self.num_envs:
-            raise InputError(f"a list of options needs one for each of the {self.num_envs} envs, got {len(each)}")
-        fields = [{name: value for name, value in one.items() if name not in _TRACES} for one in each]
-        for name in set().union(*fields):
-            if not all(name in one and np.array_equal(one[name], fields[0].get(name)) for one in fields):
-                raise InputError(f"the envs share one scenario, so the option {name} must be the same for them all")
-        self._next_fields = fields[0]
-        self._next_traces = [{name: np.array(one[name]) for name in _TRACES if name in one} for one in each]
+        self._next_options = BatchOptions.of(options, self.num_envs)
 
     def reset(self) -> Array:
         """Begin new episodes, with what `seed` and `set_options` last gave. The first seed drives them all."""
-        fields, traces = self._next_fields, self._next_traces
+        options = self._next_options
         self.set_options()
-        groups = {tuple(own): np.array([own.keys() == other.keys() for other in traces]) for own in _kinds(traces)}
-        options = fields | (_stacked(traces, traces[0]) if len(groups) == 1 else {})
-        observations, _ = self.env.reset(seed=self.take_seed(), options=options)
-        for names, mask in groups.items():
-            if names and not mask.all():
-                own = _stacked(traces, traces[mask.argmax()])
-                observations, _ = self.env.reset(options=fields | own | {"reset_mask": mask})
-        self._returns[:], self._slots = 0, 0
-        return observations
+        return self._reset(self.take_seed(), options.resets())[0]
 
-    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
+    def _reset(self, seed: Any, resets: list[Options]) -> tuple[Array, Info]:
+        for options in resets:
+            (observations, info), seed = self.env.reset(seed=seed, options=options), None
+            rows = options.get("reset_mask", slice(None))
+            self._returns[rows], self._lengths[rows] = 0, 0
+        return observations, info
+
+    def step_wait(self) -> tuple[Array, Array, Array, list[Info]]:
         observations, rewards, terminated, truncated, info = self.env.step(self.actions)
-        ended = terminated | truncated
+        infos, ended = _for_each_env(info | {"TimeLimit.truncated": truncated}), terminated | truncated
         self._returns += rewards
-        self._slots += 1
-        columns = {
-            key: values.tolist() if values.ndim == 1 else list(values)
-            for key, values in info.get("final_info", info).items()
-            if not key.startswith("_")
-        }
-        columns["TimeLimit.truncated"] = truncated.tolist()
-        if ended.all():  # The episodes begin together and are equally long.
-            seconds = round(time.time() - self._began, 6)
-            columns["terminal_observation"] = list(info["final_obs"])
-            columns["episode"] = [{"r": total, "l": self._slots, "t": seconds} for total in self._returns.tolist()]
-            self._returns[:], self._slots = 0, 0
-        infos = [dict(zip(columns, row)) for row in zip(*columns.values())]  # noqa: B905
+        self._lengths += 1
+        seconds, returns, lengths = round(time.time() - self._began, 6), self._returns.tolist(), self._lengths.tolist()
+        for row in np.flatnonzero(ended).tolist():
+            infos[row]["terminal_observation"] = info["final_obs"][row]
+            infos[row]["episode"] = {"r": returns[row], "l": lengths[row], "t": seconds}
+        self._returns[ended], self._lengths[ended] = 0, 0
         return observations, rewards.astype(np.float32), ended, infos
 
     def close(self) -> None:
@@ -154,25 +138,25 @@ class PolarVecEnv(WholeBatchVecEnv):
         if method_name == "render":
             frames = self.get_images()
             return [frames[row] for row in rows]
-        if len(set(rows)) < self.num_envs or method_name not in ("reset", "close"):
-            return super().env_method(method_name)
-        if method_name == "close":
-            return [self.close()] * len(rows)
-        self._next_seed = keywords.get("seed")
-        self.set_options(keywords.get("options"))
-        observations = self.reset()
-        return [(observations[row], {}) for row in rows]
+        if method_name == "reset":
+            resets = BatchOptions.of(keywords.get("options"), self.num_envs).resets()
+            mask = {"reset_mask": np.isin(range(self.num_envs), rows)}
+            observations, info = self._reset([keywords.get("seed")] * self.num_envs, [resets[0] | mask])
+            return [(observations[row], _for_each_env(info)[row]) for row in rows]
+        if method_name == "close" and len(set(rows)) == self.num_envs:
+            self.close()
+            return [None] * len(rows)
+        return super().env_method(method_name)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         """It keeps `Monitor`'s statistics itself."""
         return [wrapper_class is Monitor] * len(self.rows(indices))
 
 
-def _kinds(traces: list[dict[str, Array]]) -> Iterable[dict[str, Array]]:
-    """One env's options for each set of names that occurs."""
-    return {tuple(own): own for own in traces}.values()
-
-
-def _stacked(traces: list[dict[str, Array]], example: dict[str, Array]) -> dict[str, list[Array]]:
-    """The options named in `example`, with a row for each env; an env that lacks one gets a filler."""
-    return {name: [own.get(name, filler) for own in traces] for name, filler in example.items()}
+def _for_each_env(info: Info) -> list[Info]:
+    columns = {
+        key: values.tolist() if values.ndim == 1 else list(values)
+        for key, values in info.items()
+        if not key.startswith(("_", "final_"))
+    }
+    return [dict(zip(columns, row)) for row in zip(*columns.values())]  # noqa: B905
