@@ -15,7 +15,6 @@ from helpers import COMMAND
 from agents.experiments.commands import reproduce
 from agents.experiments.sweep import stalls
 from polar_env import Scenario, sample_channels
-from polar_env.storage import writing_folder
 
 POLICY = """
 import os, agents
@@ -80,7 +79,7 @@ def test_a_shared_cluster_gives_the_results_of_evaluate_and_may_be_lost(cli, pol
     Path("w.txt").write_text("1")
     Path("net.py").write_text(NETWORK)
     Path("plugin.py").write_text(PLUGIN)
-    Path("hangs.py").write_text("import time\ndef make(scenario): time.sleep(600)")
+    Path("hangs.py").write_text(f"import time\ndef make(_): open({str(Path.cwd() / 'hung')!r}, 'w'); time.sleep(600)")
     shared = f"{SMALL} --channels g.npy --agents rzf v1/p.py:make v2/p.py:make"
     own = f"{SMALL} --plugin plugin.py --objective scaled --iterations 2 --validation-episodes 4"
     with ExitStack() as stack:
@@ -108,12 +107,12 @@ def test_a_shared_cluster_gives_the_results_of_evaluate_and_may_be_lost(cli, pol
         assert [(other.communicate()[1], other.returncode) for other in others] == [("", 0)] * 2
         assert "3 of 3 jobs" in cli(f"sweep {shared} --out second")[1]
         assert not list(Path("worker").rglob("g.npy"))
-        last = sweeping(stack, f"--agents rzf hangs.py:make --episodes 2 --scheduler {address} --out lost")
-        with writing_folder(Path("other"), "sweep"):
-            assert "another run is writing" in sweeping(stack, "--out other").communicate()[1]
+        last = sweeping(stack, f"--agents hangs.py:make --scheduler {address} --out lost")
+        wait_for(Path("hung").exists)
+        assert "another run is writing" in cli("sweep --out lost")[2]
         scheduler.kill()
         errors = last.communicate()[1]
-        assert last.returncode == 2 and "Traceback" not in errors and "the scheduler" in errors.splitlines()[-1]
+        assert last.returncode == 2 and "Traceback" not in errors and "lost the scheduler" in errors.splitlines()[-1]
     assert cli(f"evaluate {shared} --out alone")[0] == 0
     pd.testing.assert_frame_equal(summary("second"), summary("alone"), check_exact=True)
     assert summary("first")["reward"][3:].tolist() == summary("alone")["reward"].tolist()

@@ -222,9 +222,11 @@ def test_included_files_of_one_name_are_both_watched_and_never_mixed_up():
         number_of(job_of("pass", "open('w.txt').read()", include=["a/w.txt", "b/w.txt"]))
 
 
-def test_a_policy_that_ends_its_process_is_a_failure():
+def test_a_policy_that_ends_its_process_or_stalls_is_a_failure():
     with pytest.raises(InputError, match="its process ended with exit status 7"):
         number_of(job_of("os._exit(7)", "1"))
+    with pytest.raises(InputError, match=r"within the timeout of 0\.5 s"):
+        number_of(job_of("import time; time.sleep(600)", "1", timeout=0.5))
 
 
 def test_an_import_that_stalls_is_named(monkeypatch, capsys):

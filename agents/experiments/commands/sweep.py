@@ -38,11 +38,11 @@ def run(options: Options) -> int:
         "vary": from_file.vary | vary,
     }
     sweep = from_file.replace(**given | merged)
-    settings = sweep.model_dump(mode="json", exclude=set(PLOT_SETTINGS))
+    settings = sweep.model_dump(mode="json", exclude={*PLOT_SETTINGS, "timeout"})
     out = options.out or Path("results", f"sweep-{fingerprint(settings)[:8]}")
     if options.redraw:
         wanted = sweep.differences(Sweep()).keys() | given.keys()
-        _refuse_other_settings(out, {name: settings[name] for name in wanted - {*PLOT_SETTINGS, "plugin"}})
+        _refuse_other_settings(out, {name: settings[name] for name in wanted - {*PLOT_SETTINGS, "plugin", "timeout"}})
         return redraw_sweeps([out], {name: getattr(sweep, name) for name in wanted & set(PLOT_SETTINGS)})
     # Other agents may have no use for how the file trains its own.
     optional = {*Sweep.model_fields, *from_file.recipe} - {*given, *options.recipe} if "agents" in given else set()

@@ -44,8 +44,8 @@ def refuse_idle_settings(sweep: Sweep, entrants: list[Entrant], optional: Contai
         idle["train_seeds"] = unfollowed
     if not trains:
         idle |= {name: untrained for name in ("train_channels", "convergence") if getattr(sweep, name)}
-    if sweep.include and not any(entrant.surroundings for entrant in entrants):
-        idle["include"] = "no code of yours runs in this sweep"
+    if not any(entrant.surroundings for entrant in entrants):
+        idle |= {name: "no code of yours runs in this sweep" for name in ("include", "timeout") if getattr(sweep, name)}
     if sweep.device != "cpu" and not any(entrant.uses_torch for entrant in entrants):
         idle["device"] = "no agent uses torch"
     for name, reason in idle.items():
@@ -73,9 +73,9 @@ def measured(points: list[list[Scenario]]) -> dict[str, None]:
     return {name: None for scenario in kinds.values() for name in metrics_of(scenario)}
 
 
-def refuse_seen(who: str, seen: SeenDraws | None, file: ChannelFile, episodes: int) -> None:
+def refuse_seen(who: str, seen: SeenDraws, file: ChannelFile, episodes: int) -> None:
     """Refuse to evaluate on the first `episodes` of a file if any of them is among the draws of a training."""
-    if seen is not None and (count := sum(map(seen.count, file.chunks(episodes)))):
+    if count := sum(map(seen.count, file.chunks(episodes))):
         raise InputError(
             f"{who} {count:,} of the draws in {file.path}, which would flatter the results; "
             "evaluate on other draws, or pass --allow-trained-draws"

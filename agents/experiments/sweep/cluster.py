@@ -23,6 +23,9 @@ def connect(scheduler: str | None, workers: int) -> Iterator[Client]:
     """A client of that scheduler, or of a new local cluster that listens on loopback alone."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(WORKER_SETTINGS))
+        # The client logs a traceback when it loses the scheduler, which the driver reports in one line.
+        stack.callback((log := logging.getLogger("distributed.client")).setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         address: Any = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=workers,

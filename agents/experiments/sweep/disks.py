@@ -12,6 +12,8 @@ from polar_env import InputError
 from polar_env.storage import replacing
 
 PIECE_BYTES = 2**24
+STILL_THERE = ["value", ""]
+"""A question that is asked only to see whether it is answered."""
 Ask = Callable[[list[Any]], Any]
 """Puts a question to the driver, which replies with `answer`."""
 

@@ -28,10 +28,6 @@ POLL_S = 0.5
 MOST_REASONS = 3
 
 
-class SchedulerLost(InputError):
-    """The jobs that had finished are saved."""
-
-
 class _Run(NamedTuple):
     """What the jobs of one command share."""
 
@@ -59,9 +55,9 @@ def run_jobs(plans: list[Plan], store: Store, scheduler: str | None, workers: in
             with serving(client, run.name) if scheduler else nullcontext():
                 return _collect(client, run, todo, store)
         except (CancelledError, ConnectionError, CommClosedError) as error:
-            raise SchedulerLost(
-                f"lost the scheduler {scheduler or 'of the local workers'}; the {len(store.names)} finished jobs are "
-                "saved, and the same command resumes"
+            raise InputError(
+                f"lost the scheduler {scheduler or 'of the local workers'} after {len(store.names)} of {len(jobs)} "
+                "jobs; those are saved, and the same command resumes"
             ) from error
 
 
@@ -114,6 +110,8 @@ def _collect(client: Client, run: _Run, todo: dict[str, Job], store: Store) -> d
             for key, watch in running.items():
                 watch.close()
                 print(f"stopped while running: {todo[key].name}", file=sys.stderr)
+            if pending and client.status == "running":
+                client.cancel(list(pending))
     return {key: reason for key, reason in failures.items() if todo[key].after not in failures}
 
 
@@ -127,7 +125,7 @@ def _perform(run: _Run, job: Job, trained: Finished | str | None = None) -> Fini
         get_worker().log_event(run.name, job.key)
         with asking(run.name) if run.is_remote else nullcontext() as ask:
             remote = ask and Remote(ask, run_folder(run.name))
-            finished = perform(job, trained and trained.files[WEIGHTS], remote, run.uses_torch)
+            finished = perform(job, trained.files[WEIGHTS] if trained else None, remote, run.uses_torch)
         return replace(finished, sources=finished.sources | trained.sources) if trained else finished
     except (Exception, SystemExit) as error:
         return describe(error)

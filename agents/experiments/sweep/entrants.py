@@ -11,7 +11,7 @@ from agents.experiments.flags import field_value
 from agents.experiments.policies import PolicyNotFound
 from agents.experiments.specs import Spec
 from agents.experiments.sweep.disks import InputFile
-from agents.experiments.sweep.process import ProcessEnded, in_new_process
+from agents.experiments.sweep.process import ProcessEnded, ProcessStalled, in_new_process
 from agents.experiments.sweep.settings import Sweep
 from agents.experiments.sweep.stalls import naming_a_stall
 from agents.experiments.sweep.surroundings import Surroundings
@@ -60,7 +60,7 @@ class _Imported(NamedTuple):
 
 def entrants_of(sweep: Sweep, specs: list[Spec]) -> list[Entrant]:
     """Each agent's part in the sweep. A user's file is imported, in another process, to see whether it is a network."""
-    imported = cache(partial(_import_apart, sweep.plugin))
+    imported = cache(partial(_import_apart, sweep))
     return [_entrant(sweep, spec, imported) for spec in specs]
 
 
@@ -103,7 +103,7 @@ def _in_training(sweep: Sweep, entrant: Entrant) -> Entrant:
         )
     shared = {name: value for name, value in sweep.recipe.items() if name in recipe_class.model_fields.keys() - own}
     follows = frozenset(shared) | (set() if "seed" in own else {"train_seeds"})
-    seeds = [Recipe(seed=own.pop("seed")).seed] if "seed" in own else sweep.train_seeds or [0]
+    seeds = [Recipe().replace(seed=own.pop("seed")).seed] if "seed" in own else sweep.train_seeds or [0]
     return replace(entrant, spec=spec, train_seeds=tuple(dict.fromkeys(seeds)), recipe=shared | own, follows=follows)
 
 
@@ -113,11 +113,11 @@ def _take(spec: Spec, names: Container[str]) -> tuple[Spec, dict[str, str]]:
     return spec._replace(options={key: value for key, value in spec.options.items() if key not in taken}), taken
 
 
-def _import_apart(plugins: list[Path], target: str) -> _Imported:
+def _import_apart(sweep: Sweep, target: str) -> _Imported:
     with naming_a_stall(f"importing {target}"):
         try:
-            return in_new_process(partial(_import, plugins, Spec(target, {}, target)))
-        except ProcessEnded:
+            return in_new_process(partial(_import, sweep.plugin, Spec(target, {}, target)), timeout_s=sweep.timeout)
+        except (ProcessEnded, ProcessStalled):
             return _Imported()  # Its jobs fail likewise, and are named.
 
 

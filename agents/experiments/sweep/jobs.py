@@ -59,6 +59,7 @@ class Job:
     device: str
     surroundings: Surroundings | None = None
     """Set if a user's code runs, which then gets a process of its own and is watched."""
+    timeout_s: float | None = None
     draws: Draws | None = None
     recipe: dict[str, Any] | None = None
     evaluation: Evaluation | None = None
@@ -93,7 +94,7 @@ def perform(job: Job, weights: bytes | None, remote: Remote | None, uses_torch: 
             work = partial(_work, job, weights, Path(scratch).resolve(), downloads)
             if job.surroundings is None:
                 return work(ask)
-            return in_new_process(work, ask, uses_torch)
+            return in_new_process(work, ask, uses_torch, job.timeout_s)
 
     try:
         return attempt()

@@ -55,9 +55,12 @@ def _clear(run: str, dask_worker: Any) -> None:
 @contextmanager
 def asking(run: str) -> Iterator[Ask]:
     """On a worker: the function that asks the driver."""
+    (folder := run_folder(run)).mkdir(exist_ok=True)
     with closing(Queue(run)) as questions, closing(Queue(f"{run}-{uuid.uuid4().hex}")) as replies:
 
         def ask(question: list[Any]) -> Any:
+            if not folder.exists():
+                raise InputError("the sweep has ended")
             if question[0] == "module" and question[1] in _modules(run):
                 return _modules(run)[question[1]]
             questions.put([replies.name, question])

@@ -112,10 +112,11 @@ def _data(sweep: Sweep, scenario: Scenario, entrants: list[Entrant]) -> _Data:
     evaluation, training = files = [source.open_channels(scenario) for source in sources]
     episodes = episode_count(sweep.episodes, evaluation, scenario)
     if evaluation and not sweep.allow_trained_draws:
-        checks.refuse_seen("--train-channels holds", training and SeenDraws.of(training.chunks()), evaluation, episodes)
+        if training:
+            checks.refuse_seen("--train-channels holds", SeenDraws.of(training.chunks()), evaluation, episodes)
         for entrant in entrants:
-            seen = entrant.checkpoint and entrant.checkpoint.trained_on
-            checks.refuse_seen(f"{entrant.spec.label} was trained on", seen, evaluation, episodes)
+            if entrant.checkpoint and (seen := entrant.checkpoint.trained_on):
+                checks.refuse_seen(f"{entrant.spec.label} was trained on", seen, evaluation, episodes)
     draws = [
         None if file is None else Draws(InputFile.at(file.path), source, file.fingerprint())
         for file, source in zip(files, sources, strict=True)
@@ -129,7 +130,7 @@ def _add_jobs(
     """Add an agent's jobs at one point, and return its evaluations."""
     sweep, spec, around = plan.sweep, entrant.spec, entrant.surroundings
     name = " ".join([spec.label, *(f"{field}={value}" for field, value in values.items())])
-    blank = Job("", name, spec, scenario.model_dump(), sweep.device, surroundings=around)
+    blank = Job("", name, spec, scenario.model_dump(), sweep.device, around, sweep.timeout)
     # Where modules are looked for is no part of this: each import is checked on its own.
     place = around and [around.folder, around.plugins, around.include]
     common = [own_code(), sweep.device, spec.target, spec.options, blank.scenario, place]
@@ -143,7 +144,7 @@ def _add_jobs(
         identity = [task, fields.get("after"), entrant.weights and entrant.weights.digest]
         return add(identity, data.evaluation, evaluation=task, weights=entrant.weights, **fields)
 
-    runs = {}
+    runs: dict[str, Job] = {}
     for seed in entrant.train_seeds:
         whole = entrant.recipe_at(scenario).model_dump() | {"seed": seed}
         recipe, with_seed = entrant.recipe | {"seed": seed}, f"{name} with seed {seed}"

@@ -1,18 +1,21 @@
 """Running a user's code in a process of its own, where it meets no other's modules and can end nothing else."""
 
+import math
 import multiprocessing
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from agents.experiments.children import GRACE_S, ending, follow_parent
-from agents.experiments.sweep.disks import Ask
+from agents.experiments.sweep.disks import STILL_THERE, Ask
 from polar_env.errors import InputError, describe
 
 T = TypeVar("T")
 _PRELOADED = [f"agents.experiments.sweep.{name}" for name in ("entrants", "jobs", "hooks")]
+_CHECK_S = 10.0
 _SAFE_PATH = "PYTHONSAFEPATH"
 """Set while the fork server starts, or it would take an `agents.py` in the current folder for this package."""
 
@@ -21,7 +24,13 @@ class ProcessEnded(InputError):
     """The process ended before it gave its result."""
 
 
-def in_new_process(work: Callable[[Ask], T], ask: Ask | None = None, uses_torch: bool = False) -> T:
+class ProcessStalled(InputError):
+    """The process took too long, and was ended."""
+
+
+def in_new_process(
+    work: Callable[[Ask], T], ask: Ask | None = None, uses_torch: bool = False, timeout_s: float | None = None
+) -> T:
     """The result of `work`, which may put questions to `ask`. Its errors come back as `InputError`s.
 
     Where the system can, each process is forked from a server that has only imported this package, and torch too
@@ -37,9 +46,16 @@ def in_new_process(work: Callable[[Ask], T], ask: Ask | None = None, uses_torch:
     process.start()
     os.putenv(_SAFE_PATH, safe_path)
     theirs.close()
+    began = time.monotonic()
     try:
         while True:
-            if ours not in wait([ours, process.sentinel]):  # Its own children may be holding the pipe open.
+            if (left_s := began + (timeout_s or math.inf) - time.monotonic()) <= 0:
+                raise ProcessStalled(f"it did not finish within the timeout of {timeout_s:g} s")
+            if not (ready := wait([ours, process.sentinel], min(left_s, _CHECK_S))):
+                if ask:
+                    ask(STILL_THERE)  # This fails if the driver has gone, and so frees a shared cluster's worker.
+                continue
+            if ours not in ready:  # Its own children may be holding the pipe open.
                 raise EOFError
             kind, content = ours.recv()
             if kind != "question":

@@ -37,7 +37,7 @@ def save_report(plan: Plan, store: Store, out: Path, failures: list[str]) -> Non
     tables = {name: csv_bytes(pd.DataFrame(some)) for name, some in rows.items() if some}
     tables.setdefault(SUMMARY, csv_bytes(pd.DataFrame(columns=["agent", *map(column_of, plan.sweep.vary), *METRICS])))
     notes = _remarks(plan, rows[SUMMARY])
-    record = {
+    record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "kind": "sweep",
         "sweep": plan.sweep.model_dump(mode="json"),

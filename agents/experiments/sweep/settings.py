@@ -51,7 +51,9 @@ class SweepOptions(ChannelOptions):
     """Compute the tighter, slower upper bound, as --reference does."""
     include: Annotated[list[Path], OneOrMore] = []  # noqa: RUF012
     """Files that a policy reads through a compiled library that the sweep cannot watch. Others need no listing."""
-    metric: MetricName = Field("reward", description=f"What to plot: {', '.join(METRICS)}.")
+    timeout: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    """Fail a job of your own code that has not finished after this many seconds, and let the rest finish."""
+    metric: MetricName = Field(default="reward", description=f"What to plot: {', '.join(METRICS)}.")
     x_metric: Annotated[MetricName | None, NoneByName] = None
     """A metric for the x axis, along which the first varied field then traces each curve."""
     convergence: bool = False
