@@ -1,6 +1,7 @@
 """The command line's shared parts: values, plugins, and settings that would have no effect."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +92,10 @@ def test_a_plugins_parameter_may_not_hide_behind_another_flag():
     Path("mine.py").write_text(PLUGIN.format(name="workers"))
     run = subprocess.run([COMMAND, "sweep", "--plugin", "mine.py", "--workers", "2"], capture_output=True, text=True)
     assert run.returncode == 2 and "--workers is taken" in run.stderr
+
+
+def test_help_imports_no_slow_library():
+    modules = "; ".join(f"import agents.experiments.commands.{name}" for name in ("sweep", "reproduce"))
+    code = f"{modules}; import sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"torch", "dask", "pandas", "matplotlib", "numba", "scipy", "h5py"} & set(loaded)

@@ -70,6 +70,7 @@ def test_names_stay_text_and_keep_their_style_and_marks(drawn):
     line, style = legend.get_lines()[0], agent_styles(["rzf"])["rzf"]
     assert (line.get_color(), line.get_marker()) == (style["color"], style["marker"])
     assert r"=50\% \$mine\_1\$$^*$ & -60 & $3.00 \pm 0.30$" in Path("out/table.tex").read_text()
+    assert "rzf & -60" in Path("out/table.tex").read_text()
 
 
 def test_a_redraw_changes_the_plot_and_nothing_else(cli):

@@ -40,8 +40,9 @@ def install(watcher: Watcher) -> None:
 
     def following(path: Any, *rest: Any, **keywords: Any) -> Any:
         """`realpath` asks of each part of a path only whether it is a link."""
-        if not sys._getframe(2).f_code.co_name.endswith("realpath"):
-            return watcher.reading(path)
+        return (as_link if sys._getframe(2).f_code.co_name.endswith("realpath") else reading)(path)
+
+    def as_link(path: Any, **keywords: Any) -> Any:
         watcher.reading(path, "link")
         return path
 
@@ -49,6 +50,7 @@ def install(watcher: Watcher) -> None:
         **dict.fromkeys(("stat", "access", "chdir"), reading),
         **dict.fromkeys(("listdir", "scandir"), lambda path: watcher.reading(path, "listing")),
         "lstat": following,
+        "readlink": as_link,
         "mkdir": lambda path, *rest, **keywords: watcher.writing(path, afresh=False),
         "open": opening_by_flags,
     }

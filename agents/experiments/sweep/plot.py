@@ -100,7 +100,7 @@ def _series(table: pd.DataFrame, fields: list[str]) -> Iterator[_Series]:
     groups = table.groupby(["agent", *fields], sort=False)
     for index, ((agent, *values), rows) in enumerate(groups):
         # Earlier curves have larger markers, so that those that coincide can all be seen.
-        style = styles[agent] | {"lw": 1, "mew": 0.8, "ms": 5.5 - 2.5 * index / max(len(groups) - 1, 1)}
+        style = styles[agent] | {"lw": 1, "mew": 0.8, "ms": 6 - 1.8 * index / max(len(groups) - 1, 1)}
         if fields:
             variant = variants.setdefault(tuple(values), len(variants))
             style["linestyle"] = ("-", "--", ":")[variant] if variant < 3 else (0, (5, 1) + (1, 1) * (variant - 2))

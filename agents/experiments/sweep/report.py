@@ -97,9 +97,10 @@ def _drawn(settings: Mapping[str, Any], tables: Mapping[str, bytes]) -> dict[str
 
 def _read(content: bytes, varied: list[str]) -> pd.DataFrame:
     """A saved table, with its text as it was before the guard against spreadsheet formulas."""
-    table = pd.read_csv(io.BytesIO(content), converters=dict.fromkeys(["agent", "notes", *varied], str))
-    for name in {"agent", *varied}:
-        table[name] = table[name].astype(str).str.replace(r"^'(?=[=+\-@])", "", regex=True)
+    text = dict.fromkeys(["agent", "notes", *varied], str)
+    table = pd.read_csv(io.BytesIO(content), dtype=text, keep_default_na=False, na_values=[""])
+    for name in text.keys() & table.columns:
+        table[name] = table[name].fillna("").str.replace(r"^'(?=[=+\-@])", "", regex=True)
     return table.assign(
         **{name: numbers for name in varied if (numbers := pd.to_numeric(table[name], "coerce")).notna().all()}
     )

@@ -5,6 +5,7 @@ The *driver* is the process that runs the `sweep` command. Its files are the one
 
 import hashlib
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable
@@ -20,6 +21,8 @@ from polar_env.storage import fingerprint
 FOLDER, UNREADABLE = "folder", "unreadable"
 PACKAGES = tuple(Path(package.__path__[0]) for package in (polar_env, agents))
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/lib64", "/bin", "/sbin", "/System")
+_IN_A_PACKAGE = re.compile(r"[/\\](site|dist)-packages([/\\]|$)|__editable__\.")
+"""Pip's folders, and the stand-in that setuptools puts on the search path for an editable install."""
 
 
 class Source(NamedTuple):
@@ -78,7 +81,7 @@ def is_installed(path: str, projects: Iterable[str] = ()) -> bool:
 
     What lies in one of the user's `projects` is the user's, even under `/usr`, unless it is a package installed there.
     """
-    if is_within(path, _installation()) or {"site-packages", "dist-packages"} & set(path.split(os.sep)):  # noqa: PTH206
+    if is_within(path, _installation()) or _IN_A_PACKAGE.search(path):
         return True
     return is_within(path, (*_SYSTEM_FOLDERS, sys.prefix, sys.base_prefix)) and not is_within(path, projects)
 
