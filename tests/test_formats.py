@@ -15,6 +15,7 @@ from helpers import DATA
 import agents
 from agents.experiments.sweep.jobs import read_result
 from agents.experiments.sweep.settings import Sweep
+from agents.experiments.sweep.store import Store
 from agents.training.weights_file import Checkpoint
 from polar_env import ChannelFile, InputError, Results, Scenario, evaluate
 
@@ -110,6 +111,15 @@ def test_a_sweeps_tables_and_jobs(cli):
     assert cli("sweep --redraw --out sweep-v1")[0] == 0 and Path("sweep-v1/plot.pdf").exists()
     raise_version("sweep-v1/record.json")
     assert "format version 99" in cli("sweep --redraw --out sweep-v1")[2]
+
+
+def test_a_sweep_of_version_2_opens_without_its_plugin(cli):
+    (saved,) = Path("jobs-v2").glob("*.npz")
+    store, key = Store(Path("jobs-v2")), saved.name.partition("-")[0]
+    assert store.find(key, (".npz",))
+    outcome, _ = read_result(store.path(key, ".npz"))
+    assert outcome.users["rates"].mean() == pytest.approx(pd.read_csv("sweep-v2/summary.csv")["sum_rate"][0])
+    assert cli("sweep --redraw --out sweep-v2")[0] == 0 and "Factor" in Path("sweep-v2/table.tex").read_text()
 
 
 def test_a_benchmarks_table(cli):
