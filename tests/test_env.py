@@ -81,6 +81,8 @@ def test_misuse_is_named_and_loses_nothing():
     for options, words in [
         ({"channels": np.zeros((4, 16))}, "shape"),
         ({"channels": np.full((4, 16, 2, 2), np.inf)}, "finite"),
+        ({"arrivals": 1}, SEQUENTIAL_ID),
+        (np.zeros(1) + 1, "dictionary"),
         ({"chanels": 1}, "did you mean 'channels'"),
     ]:
         with pytest.raises(InputError, match=words):

@@ -19,6 +19,7 @@ from polar_env.model.scenario import Scenario, ScenarioLike
 
 ONE_STEP_ID = "PolarSWIPT-v0"
 SEQUENTIAL_ID = "PolarSWIPTSequential-v0"
+_OPTIONS_ELSEWHERE = {"arrivals": SEQUENTIAL_ID, "reset_mask": "vector envs"}
 
 ChannelsLike = Pool | str | os.PathLike[str] | Mapping[str, Any]
 EnvScenario = ScenarioLike | Mapping[str, Any]
@@ -88,6 +89,8 @@ def check_option_names(names: Iterable[str], others: Iterable[str], scenario: Sc
     """Refuse a near miss of a reset option that is not a scenario field. The scenario refuses the rest."""
     fields = dict(scenario)
     for name in names:
+        if name in _OPTIONS_ELSEWHERE:
+            raise InputError(f"the reset option {name!r} is for {_OPTIONS_ELSEWHERE[name]}")
         if name not in fields and get_close_matches(str(name), others, cutoff=0.8):
             raise InputError(unknown("reset option", name, others))
 

@@ -157,6 +157,8 @@ class EnvBase:
         scenario, kind = self._base_scenario, self.episodes_class
         if self.scenario_source is not None:
             scenario = self._check_scenario(self.scenario_source(stream.shared_rng()))
+        if options is not None and not isinstance(options, Mapping):
+            raise InputError(f"reset's options must be a dictionary, got {type(options).__name__}")
         if not options:
             return scenario, {}
         fields = {name: value for name, value in options.items() if name not in kind.GIVEN}
