@@ -1,4 +1,4 @@
-"""Put the shipped `ppo` beside what the per-user form gives with no learning, and with its action optimised directly."""
+"""Put the shipped `ppo` beside what the per-user form gives with no learning, and with its action optimised."""
 
 import argparse
 from collections.abc import Callable

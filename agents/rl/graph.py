@@ -115,7 +115,8 @@ class GraphPolicy(ActorCriticPolicy):
         self.appended = observation_space.shape[0] - self.layout.size(self.users) if flat else -1
         if odd or self.appended < 0 or keywords.get("use_sde"):
             raise InputError(f"GraphPolicy needs the flat spaces of a form with {self.layout}, and no use_sde")
-        super().__init__(observation_space, action_space, lr_schedule, **keywords | {"ortho_init": False})
+        keywords["ortho_init"] = False
+        super().__init__(observation_space, action_space, lr_schedule, **keywords)
         self.action_net, self.value_net = nn.Identity(), nn.Identity()  # type: ignore[assignment]
         self.action_dist = SharedGaussian(action_space.shape[0])
         self.log_std = nn.Parameter(torch.full((self.layout.user_actions,), float(log_std_init)))

@@ -10,7 +10,7 @@ from agents.rl.whole_batch import WholeBatchVecEnv
 from polar_env import Scenario, score
 from polar_env.arrays import Array
 from polar_env.data.sampler import ChannelSampler
-from polar_env.data.traces import Traces, episode_seeds
+from polar_env.data.traces import Slot, Traces, episode_seeds
 from polar_env.envs.forms.table import view_class
 from polar_env.envs.forms.view import View
 from polar_env.envs.varying import Ranges, drawn_scenario, with_fields
@@ -87,7 +87,7 @@ class Practice(WholeBatchVecEnv):
         traces = Traces(scenario, episode_seeds(self._rng, self.draws), self.pool)
         storage, rewards = initial_storage(scenario, (self.num_envs,)), None
         while True:
-            slot = traces.next_slot(self._draw_of_env)
+            slot = Slot(*(field[self._draw_of_env] for field in traces.next_slot()))
             storage = storage.after_arrivals(slot.arrivals)
             view = self._view_class(scenario, observe(scenario, slot.observations, storage))
             actions = yield Moment(self._observed(view), rewards)

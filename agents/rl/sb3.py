@@ -46,7 +46,7 @@ def _shapes(space: Space[Any], appended: int = 0) -> Any:
 
 def _form_of(model: Any, scenario: Scenario, appended: int) -> tuple[str, bool]:
     """The form whose spaces the model has, and whether they are its flat ones."""
-    expected = {}
+    expected: dict[tuple[str, bool], tuple[Space[Any], Box]] = {}
     for form in ONE_STEP_VIEWS:
         view = view_class(form, scenario)
         expected[form, True] = view.spaces(scenario)

@@ -127,13 +127,13 @@ class PolarVecEnv(WholeBatchVecEnv):
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **keywords: Any) -> list[Any]:
         """Call a method of Gymnasium's single env, and give each env's own answer."""
-        rows = self.rows(indices)
+        rows, given = self.rows(indices), dict(zip(("name", "value"), args, strict=False)) | keywords
         if method_name == "get_wrapper_attr":
-            return self.get_attr(*args, *keywords.values(), rows)
+            return self.get_attr(given["name"], rows)
         if method_name == "has_wrapper_attr":
-            return [self.has_attr(*args, *keywords.values())] * len(rows)
+            return [self.has_attr(given["name"])] * len(rows)
         if method_name == "set_wrapper_attr":
-            self.set_attr(*args, indices=rows)
+            self.set_attr(given["name"], given["value"], rows)
             return [True] * len(rows)
         if method_name == "render":
             frames = self.get_images()

@@ -1,7 +1,6 @@
 """The compact form of one-step episodes: two numbers a user, on the closed forms of `rzf`."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -64,10 +63,10 @@ class CompactView(View):
         return action_from_design(design, scenario)
 
     def expand_one(self, row: int, action: Array) -> Array:
-        if self._kernel_inputs is None:
+        if (inputs := self._kernel_inputs) is None:
             return super().expand_one(row, action)
         full = self._rzf_actions[row].copy()  # Its phases stay.
-        fill_action(self.rows[row], self.ranks[row], action.copy(), *self._kernel_inputs, full)
+        fill_action(self.rows[row], self.ranks[row], action.copy(), *inputs, full)
         return full
 
     @cached_property
@@ -75,6 +74,6 @@ class CompactView(View):
         return action_from_design(self._rzf, self.scenario)
 
     @cached_property
-    def _kernel_inputs(self) -> list[Any] | None:
+    def _kernel_inputs(self) -> tuple[tuple[float, ...], Array] | None:
         terms = user_terms(self.scenario)
-        return None if terms is None else [(POWER_RANGE, WEIGHT_RANGE, rzf_weight(self.scenario)), terms]
+        return None if terms is None else ((POWER_RANGE, WEIGHT_RANGE, rzf_weight(self.scenario)), terms)

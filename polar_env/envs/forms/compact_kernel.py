@@ -1,5 +1,7 @@
 """One compact action, expanded by compiled loops. For a single draw, NumPy's calls would cost five times the sums."""
 
+from typing import Any
+
 import numpy as np
 
 from polar_env.arrays import TINY, Array
@@ -28,7 +30,7 @@ def user_terms(scenario: Scenario) -> Array | None:
     return np.array(np.broadcast_arrays(*terms), np.float64)
 
 
-def _best_split(signal_w: float, interference_w: float, users: int, terms: Array) -> float:
+def _best_split(signal_w: Any, interference_w: Any, users: int, terms: Array) -> Any:
     noise_w, decoder_noise_w, delta, rate_penalty, harvest_penalty, sinr, needed_w, worth = terms
     if harvest_penalty == 0:
         return 1.0

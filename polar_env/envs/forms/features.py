@@ -49,7 +49,7 @@ class Standing(NamedTuple):
 
 def squared_correlations(rows: Array, family: BeamFamily) -> Array:
     """|x_k x_jᴴ|² / (‖x_k‖²‖x_j‖²), [n, K, K]."""
-    unit = rows / np.sqrt(family.own_w)[..., None]
+    unit: Array = rows / np.sqrt(family.own_w)[..., None]
     return squared(unit @ unit.conj().mT)
 
 

@@ -20,9 +20,9 @@ def antenna_pulls(rows: Array, turning: Array, family: BeamFamily, weights: Arra
     uᴴQw + (uᴴQu)(wᴴQw) - |uᴴQw|².
     """
     metric, still = family.mixing * weights[:, None], rows - turning
-    moved = metric @ turning
-    cross = np.vecdot(still, moved, axis=-2)
-    sizes = np.vecdot(still, metric @ still, axis=-2).real * np.vecdot(turning, moved, axis=-2).real
+    moved = (metric @ turning).mT
+    cross = np.vecdot(still.mT, moved)
+    sizes = np.vecdot(still.mT, (metric @ still).mT).real * np.vecdot(turning.mT, moved).real
     return cross + sizes - squared(cross)
 
 

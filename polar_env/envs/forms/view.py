@@ -59,7 +59,7 @@ class GraphLayout(NamedTuple):
         blocks = [np.stack(np.broadcast_arrays(*features), axis=-1) for features in (of_users, of_pairs)]
         return bounded(np.concatenate([block.reshape(len(block), -1) for block in blocks], axis=1))
 
-    def structured(self, flat: Array, users: int) -> dict[str, Array]:
+    def structured(self, flat: Any, users: int) -> dict[str, Any]:
         """The two blocks of flat observations [..., size], NumPy or torch."""
         batch, border = flat.shape[:-1], users * self.user_features
         return {
@@ -105,7 +105,7 @@ class View(ABC):
 
 
 def _rows_of(value: Any, rows: Array | slice) -> Any:
-    if isinstance(value, tuple):
+    if hasattr(value, "_fields"):
         return type(value)(*(_rows_of(part, rows) for part in value))
     return value[rows] if isinstance(value, np.ndarray) else value
 

@@ -132,6 +132,7 @@ class VectorFormWrapper(_Form, VectorWrapper):
         self.single_observation_space, self.single_action_space = self._set_up(flat)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
         self.action_space = batch_space(self.single_action_space, env.num_envs)
+        self._action_shape = (env.num_envs, *self.single_action_space.shape)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         observations, info = self.env.reset(seed=seed, options=options)
@@ -140,7 +141,7 @@ class VectorFormWrapper(_Form, VectorWrapper):
 
     def step(self, actions: Array) -> tuple[Any, Array, Array, Array, Info]:
         view = self._open_view()
-        full = view.expand(checked_action(actions, self.action_space.shape).reshape(self.num_envs, -1))
+        full = view.expand(checked_action(actions, self._action_shape).reshape(self.num_envs, -1))
         observations, rewards, terminated, truncated, info = self.env.step(full)
         self._require_unchanged("actions", full, self._native.action)
         is_same_draw = terminated.all() and "final_obs" not in info
