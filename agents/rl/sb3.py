@@ -78,7 +78,7 @@ def from_sb3(
         >>> from stable_baselines3 import PPO
         >>> from agents.rl.vec_env import PolarVecEnv
         >>> model = PPO("MlpPolicy", PolarVecEnv(4, "indoor", form="compact"), n_steps=16)
-        >>> from_sb3(model, "indoor").act(np.ones(516, np.float32)).shape
+        >>> from_sb3(model, "indoor").act([1.0] * 516).shape
         (172,)
     """
     scenario = Scenario.load(scenario)
