@@ -45,6 +45,11 @@ AGENTS = {
     ),
     "myopic": Entry("agents.planning.planner:Myopic"),
     "drift-plus-penalty": Entry("agents.planning.drift:DriftPlusPenalty"),
+    "price-gnn": Entry(
+        "agents.planning.price_gnn:PriceGnn",
+        "agents.planning.learner:PriceLearner",
+        "agents.planning.recipe:PriceRecipe",
+    ),
     "ppo": Entry("agents.rl.agent:PpoAgent", "agents.rl.on_policy:PpoLearner", "agents.rl.recipes:PpoRecipe"),
     "sac": Entry("agents.rl.agent:SacAgent", "agents.rl.off_policy:SacLearner", "agents.rl.recipes:OffPolicyRecipe"),
     "td3": Entry("agents.rl.agent:Td3Agent", "agents.rl.off_policy:Td3Learner", "agents.rl.recipes:OffPolicyRecipe"),

@@ -8,10 +8,10 @@ from pydantic import Field
 from agents.optimiser import Prices
 from agents.planning.planner import FilterOptions, Planner
 from agents.planning.prices import fitted_prices
-from agents.planning.reserves import Reserves
+from agents.planning.reserves import Reserves, priced_sides
 from polar_env import InputError, Scenario
 from polar_env.arrays import Channels, PerUser, Real
-from polar_env.model.dynamics import Storage, initial_storage
+from polar_env.model.dynamics import Storage
 
 Price = Annotated[float, Field(ge=0, le=1e9)] | None
 Shape = Annotated[float, Field(gt=0, le=100)] | None
@@ -55,12 +55,6 @@ TUNED = {
 
 def default_curves(scenario: Scenario) -> Real:
     return np.array(TUNED["office"])
-
-
-def priced_sides(scenario: Scenario) -> np.ndarray:
-    """Whether energy, and data, can be stored and has a penalty."""
-    reserves = Reserves.of(scenario, initial_storage(scenario, (1,)))
-    return (reserves.capacity * reserves.penalty > 0).any(-1)
 
 
 class DriftPlusPenalty(Planner):

@@ -28,7 +28,7 @@ def priced_actions(search: Search, observations: Observations, prices: Prices | 
     Examples:
         >>> from polar_env.data.traces import Traces
         >>> priced_actions(Search("office"), Traces("office", seeds=[0]).next_slot().observations, None).shape
-        (1, 180)
+        (1, 172)
     """
     estimates = channels_from_observation(search.scenario, observations.astype(np.float64))
     return _best_actions(search, *posterior(search.scenario, estimates), prices)
@@ -97,7 +97,7 @@ class Myopic(Planner):
         >>> import agents, gymnasium
         >>> observation, _ = gymnasium.make("PolarSWIPTSequential-v0", scenario="office").reset(seed=0)
         >>> agents.make("myopic", "office").act(observation).shape
-        (180,)
+        (172,)
     """
 
     def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:

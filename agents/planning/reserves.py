@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polar_env import Scenario
-from polar_env.arrays import TINY, Channels, PerUser, Real, squared
+from polar_env.arrays import TINY, Channels, Mask, PerUser, Real, squared
 from polar_env.model.components import components_of
 from polar_env.model.dynamics import Storage
 from polar_env.model.receivers import capacity
@@ -13,6 +13,7 @@ from polar_env.model.scenario import ScenarioLike, as_scenario
 
 ENERGY, DATA = 0, 1
 """A user's two sides, along the axis before the users'."""
+USUAL_RATE = 4.0
 POLARIZED_SHARE = 0.4
 """About how much of the power in a channel's four port pairs one polarization at each end keeps."""
 
@@ -39,14 +40,29 @@ class Reserves(NamedTuple):
     def of(cls, scenario: ScenarioLike, storage: Storage) -> "Reserves":
         """The reserves of batteries and queues [n, K], after the slot's arrivals."""
         scenario = as_scenario(scenario)
-        harvests = scenario.harvest_thresholds_w > 0
-        capacities = np.array([scenario.battery_slots * harvests, scenario.buffer_slots * scenario.rate_thresholds])
-        opening = np.stack([(storage.battery - 1) * harvests, capacities[DATA] - storage.queue], 1)
-        return cls(opening, capacities, np.array([[scenario.harvest_penalty], [scenario.rate_penalty]], float))
+        harvests, sizes = scenario.harvest_thresholds_w > 0, capacities(scenario)
+        opening = np.stack([(storage.battery - 1) * harvests, sizes[DATA] - storage.queue], 1)
+        return cls(opening, sizes, penalties(scenario))
 
     def fill(self, supply: Real | float = 0.0) -> Real:
         """The share of its capacity that each reserve holds after a supply [..., n, 2, K]; 0 if it has no capacity."""
         return np.clip(self.opening + supply, 0, self.capacity) / (self.capacity + TINY)
+
+
+def capacities(scenario: Scenario) -> Real:
+    """The most [2, K] that each reserve holds."""
+    batteries = scenario.battery_slots * (scenario.harvest_thresholds_w > 0)
+    return np.array([batteries, scenario.buffer_slots * scenario.rate_thresholds], float)
+
+
+def penalties(scenario: Scenario) -> Real:
+    """η and ρ, as [2, 1]."""
+    return np.array([[scenario.harvest_penalty], [scenario.rate_penalty]], float)
+
+
+def priced_sides(scenario: Scenario) -> Mask:
+    """Whether energy, and whether data, can be stored to avert a penalty."""
+    return (capacities(scenario) * penalties(scenario) > 0).any(-1)
 
 
 def supply_of(scenario: Scenario, rates: PerUser, harvested_w: PerUser) -> Real:
@@ -65,3 +81,21 @@ def likely_supply(scenario: Scenario, received_w: PerUser) -> Real:
     """The supply [n, 2, K] if all of these received powers were harvested, or all decoded without interference."""
     rates = capacity(received_w / (scenario.noise_w + scenario.decoder_noise_w))
     return supply_of(scenario, rates, components_of(scenario).harvester.output_w(received_w))
+
+
+def price_unit(scenario: Scenario) -> float:
+    """The size of a price under the scenario's objective: 1 for the plain sum of rates.
+
+    It is the most that the objective gains for each user from one more bit/s/Hz for all, one more P_th for all, or half
+    the power.
+
+    Examples:
+        >>> price_unit(Scenario.load("office")), price_unit(Scenario.load("office", objective="min-rate"))
+        (1.0, 0.25)
+    """
+    objective = components_of(scenario).objective
+    more_rate, more_harvest, less_power = np.eye(4)[1:]
+    rates = np.full(scenario.num_users, USUAL_RATE) + more_rate[:, None]
+    transmit_w = scenario.max_power_w / (2.0**less_power * (2 if objective.scales_power else 1))
+    values = objective(rates, scenario.harvest_thresholds_w * (1 + more_harvest[:, None]), transmit_w)
+    return max(float(values.max() - values[0]) / scenario.num_users, 1e-9)

@@ -1,0 +1,79 @@
+"""`price-gnn` as an agent. It acts on NumPy, and never imports torch."""
+
+import numpy as np
+from scipy.special import expit
+
+from agents.optimiser import Prices
+from agents.planning.features import Graph, Memory
+from agents.planning.network import Weights, curve_numbers, initial_weights, price_logits
+from agents.planning.planner import FilterOptions, Planner
+from agents.planning.prices import fitted_prices
+from agents.planning.reserves import Reserves, penalties, price_unit
+from agents.training.checkpoint import TrainedOptions, load
+from agents.training.weights_file import Checkpoint
+from polar_env import InputError, Scenario
+from polar_env.arrays import Channels, PerUser, Real
+from polar_env.model.dynamics import Storage
+
+NAME = "price-gnn"
+
+
+class PriceGnnOptions(TrainedOptions, FilterOptions):
+    """`checkpoint` and `filter`."""
+
+
+def weights_in(checkpoint: Checkpoint) -> Weights:
+    """A checkpoint's tensors, if they are this network's."""
+    expected = initial_weights(np.random.default_rng(0))
+    if {name: each.shape for name, each in checkpoint.tensors.items()} != {n: w.shape for n, w in expected.items()}:
+        raise InputError(f"the checkpoint does not fit the {NAME} network")
+    return checkpoint.tensors
+
+
+class NetworkPlanner(Planner):
+    """Prices each reserve at penalty·sigmoid(curve), for the curves that a network with the given weights draws."""
+
+    remembers = True
+    graph: Graph
+    reserves: Reserves
+    """Those of the last slot."""
+
+    def __init__(self, scenario: Scenario, options: FilterOptions, weights: Weights) -> None:
+        super().__init__(scenario, options)
+        self.weights, unit = weights, price_unit(scenario)
+        self.offsets = np.log(unit / (penalties(scenario) + unit))
+        """[2, 1]: added to the curves, so that they are in the objective's own unit."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._memory = Memory(self.scenario)
+
+    def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:
+        self.reserves = Reserves.of(self.scenario, storage)
+        self.graph = self._memory.graph(self.reserves, channels, error)
+        self._numbers = curve_numbers(self.weights, self.graph)
+        return fitted_prices(self.scenario, self.reserves, channels, self.curves)
+
+    def curves(self, fill: Real) -> Real:
+        """The last slot's price of each reserve, if it ends the slot with the fills [..., n, 2, K]."""
+        return self.reserves.penalty * expit(price_logits(self._numbers, fill) + self.offsets)
+
+
+class PriceGnn(NetworkPlanner):
+    """A graph network with memory that learned what each user's stored energy and buffer room are worth.
+
+    Examples:
+        >>> import agents, gymnasium
+        >>> observation, _ = gymnasium.make("PolarSWIPTSequential-v0", scenario="office").reset(seed=0)
+        >>> agent = agents.make("price-gnn", "office")
+        >>> action = agent.act(observation)
+        >>> bool((agent.curves(np.zeros((1, 2, 4))) > agent.curves(np.ones((1, 2, 4)))).all())
+        True
+    """
+
+    options_class = PriceGnnOptions
+
+    def __init__(self, scenario: Scenario, options: PriceGnnOptions) -> None:
+        checkpoint = load(NAME, scenario, options.checkpoint)
+        self.checkpoint_notes, self.trained_on = checkpoint.notes(scenario), checkpoint.trained_on
+        super().__init__(scenario, options, weights_in(checkpoint))
