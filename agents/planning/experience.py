@@ -18,7 +18,7 @@ from polar_env.model.dynamics import Storage
 SEGMENT_SLOTS = 64
 """The slots that are held at once."""
 DISCOUNT = 0.99
-TRACE = 0.85
+TRACE = 0.8
 """The λ of TD(λ): how far a target trusts what came later, and not the network's own next price."""
 
 
@@ -46,7 +46,7 @@ def price_targets(shadows: Real, is_kept: Mask) -> Real:
 
     Examples:
         >>> price_targets(np.array([0.0, 2.0, 50.0]), np.array([True, True, False])).round(2)
-        array([41.95, 49.5 ])
+        array([39.6, 49.5])
     """
     targets = shadows[1:].copy()
     targets[-1:] *= DISCOUNT

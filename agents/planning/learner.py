@@ -24,7 +24,7 @@ from polar_env.data.sampler import generator
 from polar_env.data.traces import Traces, episode_seeds
 from polar_env.model.dynamics import Storage
 
-STEPS = 20
+STEPS = 32
 """Gradient steps in an iteration."""
 SEGMENTS_IN_STEP, USERS_FROM_SEGMENT = 6, 384
 """A step takes about this many users' slots from each of this many segments."""
@@ -38,7 +38,7 @@ class PriceLearner(GradientLearner):
     recipe: PriceRecipe
     network: torch.nn.ParameterDict
     betas = (0.9, 0.99)
-    max_gradient_norm = 1.0
+    max_gradient_norm = 5.0
 
     def bytes_per_draw(self, scenario: Scenario) -> int:
         return bytes_per_episode(Scenario.load("crowd") if self.recipe.spread else scenario)
