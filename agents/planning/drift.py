@@ -1,11 +1,12 @@
 """`drift-plus-penalty`: the emptier a battery or the longer a queue, the higher its price."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from agents.optimiser import Prices
+from agents.planning.curves import Curve, default_curves
 from agents.planning.planner import FilterOptions, Planner
 from agents.planning.prices import fitted_prices
 from agents.planning.reserves import Reserves, priced_sides
@@ -17,17 +18,8 @@ Price = Annotated[float, Field(ge=0, le=1e9)] | None
 Shape = Annotated[float, Field(gt=0, le=100)] | None
 
 
-class Curve(NamedTuple):
-    """The price of a reserve that lacks the share d of its capacity: floor + slope·d + surge·d^power."""
-
-    floor: float
-    slope: float
-    surge: float
-    power: float
-
-
 class DriftOptions(FilterOptions):
-    """The two `Curve`s. Each number is by default the one tuned for the scenario."""
+    """The two `Curve`s. A number that is not given comes from `default_curves`."""
 
     energy_floor: Price = None
     """The price of a slot's consumption in a full battery."""
@@ -48,13 +40,7 @@ class DriftOptions(FilterOptions):
 
 
 CURVE_OPTIONS = np.array([[f"{side}_{name}" for name in Curve._fields] for side in ("energy", "data")])
-TUNED = {
-    "office": (Curve(0.5, 3.0, 20.0, 5.0), Curve(0.05, 0.5, 4.0, 4.0)),
-}
-
-
-def default_curves(scenario: Scenario) -> Real:
-    return np.array(TUNED["office"])
+_NEEDS = ("battery_slots, harvest_threshold_dbm and harvest_penalty", "buffer_slots, rate_threshold and rate_penalty")
 
 
 class DriftPlusPenalty(Planner):
@@ -79,11 +65,7 @@ class DriftPlusPenalty(Planner):
             if (value := getattr(options, name)) is None:
                 continue
             if not sides[side]:
-                needs = (
-                    "battery_slots, harvest_threshold_dbm and harvest_penalty",
-                    "buffer_slots, rate_threshold and rate_penalty",
-                )
-                raise InputError(f"{name} has no effect unless the scenario has {needs[side]}")
+                raise InputError(f"{name} has no effect unless the scenario has {_NEEDS[side]}")
             self.curves[0, side, place] = value
 
     def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:

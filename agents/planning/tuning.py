@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from agents.planning.drift import CURVE_OPTIONS, Curve, DriftOptions, DriftPlusPenalty
+from agents.planning.curves import Curve
+from agents.planning.drift import CURVE_OPTIONS, DriftOptions, DriftPlusPenalty
 from agents.planning.episodes import play
 from agents.planning.reserves import priced_sides
 from polar_env import InputError

@@ -1,0 +1,66 @@
+"""The price curves of `drift-plus-penalty`: those tuned for the presets, and how they carry over to other scenarios."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.planning.reserves import ENERGY, likely_supply, penalties, price_unit, strongest_w
+from polar_env import Scenario, budgets
+from polar_env.arrays import Real
+from polar_env.data.sampler import ChannelSampler, draws_within, generator
+
+
+class Curve(NamedTuple):
+    """The price of a reserve that lacks the share d of its capacity: floor + slope·d + surge·d^power."""
+
+    floor: float
+    slope: float
+    surge: float
+    power: float
+
+
+TUNED = {
+    "office": (Curve(2.78, 4.39, 13.2, 1.27), Curve(0.0631, 0.257, 7.75, 8.39)),
+    "office-noisy": (Curve(0.925, 4.1, 4.97, 2.34), Curve(0.0802, 0.181, 4.5, 4.47)),
+    "crowd": (Curve(0.0669, 1.32, 3.03, 1.37), Curve(0.037, 0.0833, 3.04, 4.4)),
+}
+"""The curves of energy and of data, from `tune_drift_plus_penalty`."""
+SCARCITY_EXPONENT = 1.25
+"""The price of energy grows as this power of its scarcity, as it does from `office-noisy` to `office`."""
+MOST_SCARCITY = 5.0
+
+
+def default_curves(scenario: Scenario) -> Real:
+    """The numbers [2, 4] of the preset that is nearest in users and in energy to spare, scaled to this scenario.
+
+    A price lies between what the objective gives up and the penalty that is averted, so it scales as the root of each.
+
+    Examples:
+        >>> default_curves(Scenario.load("crowd"))[0].tolist() == list(TUNED["crowd"][0])
+        True
+    """
+    plenty = _log_plenty(scenario)
+
+    def distance(name: str) -> float:
+        preset = Scenario.load(name)
+        return math.hypot(math.log(scenario.num_users / preset.num_users), plenty - _log_plenty(preset))
+
+    name = min(TUNED, key=distance)
+    preset, curves = Scenario.load(name), np.array(TUNED[name])
+    scales = np.sqrt(price_unit(scenario) * penalties(scenario) / penalties(preset))
+    scales[ENERGY] *= min(math.exp(_log_plenty(preset) - plenty), MOST_SCARCITY) ** SCARCITY_EXPONENT
+    curves[:, : Curve._fields.index("power")] *= scales
+    return curves
+
+
+@lru_cache(maxsize=16)
+def _log_plenty(scenario: Scenario) -> float:
+    """The mean logarithm of P/P_th, when the users that harvest share the power equally and nobody is blocked."""
+    harvests = scenario.harvest_thresholds_w > 0
+    if not harvests.any():
+        return 0.0
+    draws = ChannelSampler(scenario, generator(0, "training")).draw(draws_within(scenario, budgets.WORKING, 256))
+    supply = likely_supply(scenario, strongest_w(scenario, draws.channels.astype(np.complex128)) / harvests.sum())
+    return float(np.log(supply[:, ENERGY, harvests] + 1e-9).mean())
