@@ -28,8 +28,9 @@ import torch
 from polar_env.model.encoding import action_size, observation_size
 
 class Net(torch.nn.Sequential):
-    def __init__(self, scenario):
-        super().__init__(torch.nn.Linear(observation_size(scenario), action_size(scenario)), torch.nn.Tanh())
+    def __init__(self, scenario, width):
+        first = torch.nn.Linear(observation_size(scenario), int(width))
+        super().__init__(first, torch.nn.Linear(int(width), action_size(scenario)), torch.nn.Tanh())
 """
 PLUGIN = """
 import polar_env
@@ -99,7 +100,7 @@ def test_a_shared_cluster_gives_the_results_of_evaluate_and_may_be_lost(cli, pol
         address = json.loads(address_file.read_text())["address"]
         dask("worker", f"worker {address} --nthreads 1 --no-nanny --local-directory .")
         lines = {
-            "own": f"{own} --agents net.py:Net --vary factor=1,3 --train-seeds 0 1 --episodes 4",
+            "own": f"{own} --agents net.py:Net,width=3 --vary factor=1,3 --train-seeds 0 1 --episodes 4",
             "first": f"{shared} --vary max_power_dbm=25,30",
         }
         others = [sweeping(stack, f"{line} --scheduler {address} --out {out}") for out, line in lines.items()]

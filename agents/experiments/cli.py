@@ -13,7 +13,7 @@ COMMANDS = {
     "evaluate": "compare agents and your own policies on the same draws",
     "train": "train an agent's weights",
     "sweep": "evaluate agents over a grid of scenario fields, and plot it",
-    "reproduce": "make the paper's figures",
+    "reproduce": "make the paper's figures, and three further studies",
     "channels": "write a file of channel draws",
     "benchmark": "time every feature against CartPole-v1",
 }

@@ -17,7 +17,8 @@ class Options(RunOptions):
     """The flags of `reproduce`."""
 
     figures: list[str] = []  # noqa: RUF012
-    """Which to make: fig1, fig2a, fig2b, fig2c, fig2d, a companion such as fig2a-indoor, or a study: rate-energy, each-end, transmit-power. By default, all."""  # noqa: E501
+    """Which to make; by default all. The paper's are fig1 and fig2a to fig2d. Add -indoor or -paper-rate for the same
+    axis with stronger agents. The studies are rate-energy, each-end and transmit-power, which needs the sca extra."""
     quick: bool = False
     """A rough look with short training, labelled as such."""
     out: Path | None = None
@@ -27,7 +28,8 @@ class Options(RunOptions):
 def quick(sweep: Sweep) -> Sweep:
     """A figure with less training and fewer draws."""
     title = f"QUICK RUN, a rough look only. {sweep.title}"
-    return sweep.replace(recipe=QUICK_RECIPE, episodes=QUICK_EPISODES, train_seeds=[], title=title)
+    episodes = min(QUICK_EPISODES, sweep.episodes // 4) if sweep.episodes else QUICK_EPISODES
+    return sweep.replace(recipe=QUICK_RECIPE, episodes=episodes, train_seeds=[], title=title)
 
 
 def run(options: Options) -> int:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.base import Options
 from agents.experiments.options import ChannelOptions, use_threads
 from agents.experiments.specs import Spec
 from agents.experiments.sweep.disks import Ask, Disk, InputFile, Mirror
@@ -33,6 +34,7 @@ class Draws(NamedTuple):
 
     file: InputFile
     reading: ChannelOptions
+    """How to read it. The worker adds its own path."""
     fingerprint: str
     """A hash of the draws, whichever way they were saved."""
 
@@ -134,7 +136,8 @@ def _work(job: Job, weights: bytes | None, scratch: Path, downloads: Path | None
 def _train(
     spec: Spec, scenario: Scenario, pool: ChannelFile | None, device: str, recipe: dict[str, Any], out: Path
 ) -> dict[str, bytes]:
-    agent, options = (spec.load_target(), spec.options) if spec.is_policy else (spec.target, {})
+    agent, device = spec.load_target() if spec.is_policy else spec.target, spec.options.get("device", device)
+    options = {name: text for name, text in spec.options.items() if spec.is_policy and name not in Options.model_fields}
     weights = train(agent, scenario, out, channels=pool, device=device, network_options=options, **recipe)
     return {CURVE: (out / CURVE_FILE).read_bytes(), WEIGHTS: weights.read_bytes()}
 

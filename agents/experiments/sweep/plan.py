@@ -118,7 +118,7 @@ def _data(sweep: Sweep, scenario: Scenario, entrants: list[Entrant]) -> _Data:
             if entrant.checkpoint and (seen := entrant.checkpoint.trained_on):
                 checks.refuse_seen(f"{entrant.spec.label} was trained on", seen, evaluation, episodes)
     draws = [
-        None if file is None else Draws(InputFile.at(file.path), source, file.fingerprint())
+        None if file is None else Draws(InputFile.at(file.path), source.replace(channels=None), file.fingerprint())
         for file, source in zip(files, sources, strict=True)
     ]
     return _Data(episodes, *draws)
