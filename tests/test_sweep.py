@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -105,7 +106,7 @@ def test_a_shared_cluster_gives_the_results_of_evaluate_and_may_be_lost(cli, pol
         }
         others = [sweeping(stack, f"{line} --scheduler {address} --out {out}") for out, line in lines.items()]
         assert cli(f"sweep {shared} --scheduler {address} --out second")[0] == 0
-        assert [(other.communicate()[1], other.returncode) for other in others] == [("", 0)] * 2
+        assert [other.wait() for other in others] == [0, 0], [other.communicate() for other in others]
         assert "3 of 3 jobs" in cli(f"sweep {shared} --out second")[1]
         assert not list(Path("worker").rglob("g.npy"))
         last = sweeping(stack, f"--agents hangs.py:make --scheduler {address} --out lost")
@@ -247,9 +248,13 @@ def is_gone(process):
         return True
 
 
-def test_a_quick_figure_says_so(cli, monkeypatch):
+def test_a_quick_figure_says_so_and_a_missing_extra_is_named(cli, monkeypatch):
     Path("one.toml").write_text("[vary]\nnum_users = [1, 2]")
     monkeypatch.setattr(reproduce, "FIGURES", Path())
-    assert cli("reproduce --quick --workers 1 --out out")[0] == 0
+    Path("transmit-power.toml").write_text('agents = "sdr"')
+    monkeypatch.setitem(sys.modules, "cvxpy", None)
+    assert "needs the sca extra" in cli("reproduce --figures transmit-power")[2]
+    status, output, _ = cli("reproduce --quick --workers 1 --out out")
+    assert status == 0 and "Leaving out transmit-power" in output
     assert "QUICK" in json.loads(Path("out/one/record.json").read_text())["sweep"]["title"]
     assert summary("out/one")["episodes"].tolist() == [64, 64] and Path("out/one/sweep.toml").exists()

@@ -5,12 +5,13 @@ from pathlib import Path
 from agents.experiments.sweep.run import RunOptions, redraw_sweeps, run_sweeps
 from agents.experiments.sweep.settings import Sweep
 from polar_env import InputError
-from polar_env.errors import choose
+from polar_env.errors import choose, extra
 from polar_env.storage import RECORD_FILE, write_files, writing_folder
 
 FIGURES = Path(__file__).parents[1] / "figures"
 QUICK_RECIPE = {"iterations": 150, "validate_every": 50, "validation_episodes": 64}
 QUICK_EPISODES = 64
+NEEDS_SCA = ("transmit-power",)
 
 
 class Options(RunOptions):
@@ -44,6 +45,13 @@ def run(options: Options) -> int:
     if options.redraw:
         saved = [folder for folder in chosen if options.figures or (folder / RECORD_FILE).exists()]
         return redraw_sweeps(saved or chosen, {})
+    for folder in [folder for folder, path in chosen.items() if path.stem in NEEDS_SCA]:
+        try:
+            extra("cvxpy", "sca")
+        except InputError as error:
+            if options.figures:
+                raise
+            print(f"Leaving out {chosen.pop(folder).stem}: {error}")
     sweeps = {folder: quick(Sweep.read(path)) if options.quick else Sweep.read(path) for folder, path in chosen.items()}
     with writing_folder(out, "reproduce"):
         for folder, path in chosen.items():
