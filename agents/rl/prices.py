@@ -14,7 +14,7 @@ from polar_env.closed_forms.beams import rzf_family
 from polar_env.closed_forms.doubt import planning_channels
 from polar_env.closed_forms.phases import aligned
 from polar_env.closed_forms.split import needed_input_w
-from polar_env.envs.forms.features import Standing, demands, log, reserves, squared_correlations
+from polar_env.envs.forms.features import Standing, at_equal_powers, demands, log, reserves, squared_correlations
 from polar_env.envs.forms.view import GraphLayout, View
 from polar_env.model.dynamics import storage_from_observation
 from polar_env.model.scenario import ScenarioLike, as_scenario
@@ -61,7 +61,7 @@ class PriceView(View):
         rows = aligned(scenario, channels).rows
         family = rzf_family(scenario, rows, error_w)
         of_users = [
-            *Standing.of(scenario, rows, family),
+            *Standing.of(scenario, family, at_equal_powers(scenario, rows, family)),
             log(family.own_w / (needed_input_w(scenario) + 1e-60) / scenario.num_users),
             log(family.own_w / scenario.decoder_noise_w) / 4 - 2,
             *demands(scenario),

@@ -7,11 +7,11 @@ from gymnasium.spaces import Box
 
 from polar_env.arrays import Array
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
-from polar_env.closed_forms.phases import aligned
+from polar_env.closed_forms.phases import aligned, design_phases
 from polar_env.envs.forms.compact_kernel import fill_action, user_terms
-from polar_env.envs.forms.features import Standing, rzf_outcome, squared_correlations
+from polar_env.envs.forms.features import Standing, at_equal_powers, best_reward, squared_correlations
 from polar_env.envs.forms.view import View, bounded, feature_box
-from polar_env.model.encoding import action_from_design, channels_from_observation
+from polar_env.model.encoding import Design, action_from_design, channels_from_observation
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
 POWER_RANGE = 1.5
@@ -44,9 +44,10 @@ class CompactView(View):
         """Each user's place in the sorted order, [n, K]."""
         first, second = np.triu_indices(scenario.num_users, 1)
         overlaps = 2 * np.sqrt(squared_correlations(self.rows, family)[draws, order[:, first], order[:, second]])
-        standing = [feature[draws, order] for feature in Standing.of(scenario, self.rows, family)]
+        received = at_equal_powers(scenario, self.rows, family)
+        standing = [feature[draws, order] for feature in Standing.of(scenario, family, received)]
         self.features = bounded(np.concatenate([*standing, overlaps], axis=1))
-        self._rzf, self.rzf_reward = rzf_outcome(scenario, start, family)
+        self.rzf_reward = best_reward(scenario, received)
 
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
@@ -65,13 +66,15 @@ class CompactView(View):
     def expand_one(self, row: int, action: Array) -> Array:
         if (inputs := self._kernel_inputs) is None:
             return super().expand_one(row, action)
-        full = self._rzf_actions[row].copy()  # Its phases stay.
+        full = self._phases_alone[row].copy()
         fill_action(self.rows[row], self.ranks[row], action.copy(), *inputs, full)
         return full
 
     @cached_property
-    def _rzf_actions(self) -> Array:
-        return action_from_design(self._rzf, self.scenario)
+    def _phases_alone(self) -> Array:
+        """Full actions with the phases in place, and no beams or splits yet."""
+        phases = design_phases(self.scenario, self.differences, self.tilts)
+        return action_from_design(Design(np.zeros(self.rows.shape, np.complex64), phases, np.zeros(self.ranks.shape)))
 
     @cached_property
     def _kernel_inputs(self) -> tuple[tuple[float, ...], Array] | None:

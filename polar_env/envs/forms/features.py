@@ -5,19 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from polar_env.arrays import Array, squared
-from polar_env.closed_forms.beams import BeamFamily, complete, unit_beams
-from polar_env.closed_forms.phases import Aligned
+from polar_env.closed_forms.beams import BeamFamily, unit_beams
+from polar_env.closed_forms.levels import Reception
 from polar_env.closed_forms.split import needed_input_w
+from polar_env.model.components import components_of
 from polar_env.model.dynamics import storage_from_observation
-from polar_env.model.encoding import Design
 from polar_env.model.link import received_w
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import score_powers
 
 
 def log(ratios: Array) -> Array:
     """The natural logarithm, finite at zero."""
     return np.log(ratios + 1e-30)
+
+
+def at_equal_powers(scenario: Scenario, rows: Array, family: BeamFamily) -> Reception:
+    """What the users receive, for rows X [n, K, N], when these beams share the whole budget equally."""
+    return Reception.at_full_power(
+        scenario, *received_w(scenario, rows, unit_beams(family.directions(rows), 1.0)), None
+    )
 
 
 class Standing(NamedTuple):
@@ -35,9 +41,9 @@ class Standing(NamedTuple):
     """Its interference and noise over σ², to the power 1/4."""
 
     @classmethod
-    def of(cls, scenario: Scenario, rows: Array, family: BeamFamily) -> "Standing":
-        """For rows X [n, K, N] and beams on them."""
-        signal_w, background_w = received_w(scenario, rows, unit_beams(family.directions(rows), 1.0))
+    def of(cls, scenario: Scenario, family: BeamFamily, received: Reception) -> "Standing":
+        """For beams, and what `at_equal_powers` gives for them."""
+        signal_w, background_w = received.signal_w, received.background_w
         return cls(
             strength=log(family.own_w / np.exp(np.log(family.own_w).mean(1, keepdims=True))),
             room=log(family.filtered_gains_w / family.own_w),
@@ -72,8 +78,8 @@ def reserves(scenario: Scenario, observations: Array) -> list[Array]:
     return [*fullness, 4 / (1 + battery), 4 / (1 + np.maximum(slots_of_room + 1, 0))]
 
 
-def rzf_outcome(scenario: Scenario, start: Aligned, family: BeamFamily) -> tuple[Design, Array]:
-    """`rzf`'s design with these polarizations and beams, and what it earns [n] if the channels are as seen."""
-    design = complete(scenario, start.rows, start.differences, family.directions(start.rows), 1.0, start.tilts)
-    powers_w = received_w(scenario, start.rows, design.beams / np.sqrt(scenario.max_power_w))
-    return design, score_powers(scenario, *powers_w, design.splits, squared(design.beams).sum((1, 2))).reward
+def best_reward(scenario: Scenario, received: Reception) -> Array:
+    """What these powers earn [n] at the best splits and, where the objective counts it, the best transmit power."""
+    if components_of(scenario).objective.scales_power:
+        received = received.scaled(scenario, received.best_power_share(scenario))
+    return received.reward(scenario, received.best_splits(scenario))

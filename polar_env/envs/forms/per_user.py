@@ -10,7 +10,15 @@ from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_w
 from polar_env.closed_forms.doubt import planning_channels
 from polar_env.closed_forms.phases import Ports, aligned
 from polar_env.closed_forms.split import needed_input_w, split_kinks
-from polar_env.envs.forms.features import Standing, demands, log, reserves, rzf_outcome, squared_correlations
+from polar_env.envs.forms.features import (
+    Standing,
+    at_equal_powers,
+    best_reward,
+    demands,
+    log,
+    reserves,
+    squared_correlations,
+)
 from polar_env.envs.forms.turning import antenna_pulls, turned, user_pulls
 from polar_env.envs.forms.view import GraphLayout, View
 from polar_env.model.components import components_of
@@ -59,7 +67,7 @@ class PerUserView(View):
         self.ports, self.tilts = start.ports, start.tilts
         nulling = rzf_family(scenario, start.rows, self.error_w)
         if not scenario.sequential:
-            _, self.rzf_reward = rzf_outcome(scenario, start, nulling)
+            self.rzf_reward = best_reward(scenario, at_equal_powers(scenario, start.rows, nulling))
         error_w = np.zeros_like(nulling.own_w) if self.error_w is None else self.error_w
         self.weights = _softened(scenario, start.rows, nulling.own_w, rzf_weight(scenario, error_w))
         self.rotors = rotor(-start.differences)
@@ -80,7 +88,7 @@ class PerUserView(View):
         needs = needed_input_w(scenario) / (diagonal(gains_w) + TINY)
         pulls, turning_share = user_pulls(rows, with_users, family, self.weights)
         of_users = [
-            *Standing.of(scenario, rows, family),
+            *Standing.of(scenario, family, at_equal_powers(scenario, rows, family)),
             log(sharper.filtered_gains_w / family.filtered_gains_w) * 2,
             log(rzf_family(scenario, rows).filtered_gains_w / family.filtered_gains_w),
             log(users * needs),
