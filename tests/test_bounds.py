@@ -87,12 +87,12 @@ def test_prices_bring_the_bound_within_four_of_the_best_known_on_table_one():
 
 
 def test_prices_see_that_two_users_cannot_both_have_the_transmitter():
-    """On orthogonal channels the users share the power exactly: each needs 60% of it, and then 45%."""
+    """On orthogonal channels the users share the power exactly: each needs 51% of it, and then 49.5%."""
     scenario = Scenario(
         num_users=2, antennas_x=2, antennas_z=1, polarization="linear", rate_threshold=0, harvest_threshold_dbm=-30
     )
     channels = np.zeros((2, 2, 2, 2, 2), complex)
-    channels[..., 0, 0] = np.sqrt((1.25e-6 - 1e-9) / np.array([0.6, 0.45]))[:, None, None] * np.eye(2)
+    channels[..., 0, 0] = np.sqrt((1.25e-6 - 1e-9) / np.array([0.51, 0.495]))[:, None, None] * np.eye(2)
     assert bounds(scenario, channels).proven_infeasible.tolist() == [False, False]
     assert bounds(scenario, channels, priced=True).proven_infeasible.tolist() == [True, False]
 

@@ -58,7 +58,12 @@ class Scenario(ScenarioFields):
 
     @classmethod
     def load(cls, source: "ScenarioLike" = "paper", /, **overrides: Any) -> "Scenario":
-        """Build a scenario from a preset's name, a TOML file or another scenario, then override fields."""
+        """Build a scenario from a preset's name, a TOML file or another scenario, then override fields.
+
+        Examples:
+            >>> Scenario.load("dense", antennas_x=8).num_antennas
+            32
+        """
         if isinstance(source, Scenario):
             return source.replace(**overrides) if overrides else source
         if not isinstance(source, str | os.PathLike):

@@ -32,7 +32,14 @@ from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 
 
 class Score(NamedTuple):
-    """The outcome of a design, in float64. What is each user's is [..., K], and the rest is [...]."""
+    """The outcome of a design, in float64. What is each user's is [..., K], and the rest is [...].
+
+    Examples:
+        >>> import numpy as np
+        >>> outcome = score("paper", np.zeros((3, 4, 16, 2, 2), complex), np.ones((3, 172)))
+        >>> outcome.rates.shape, outcome.harvest_shortfall
+        ((3, 4), array([4., 4., 4.]))
+    """
 
     reward: PerDraw
     """The objective less ρ·`rate_shortfall` and η·`harvest_shortfall`."""
