@@ -10,6 +10,7 @@ import agents
 from agents.experiments.commands.reproduce import FIGURES, QUICK_RECIPE, quick
 from agents.experiments.sweep.plan import make_plan
 from agents.experiments.sweep.settings import Sweep, parse_vary
+from agents.experiments.sweep.sources import libraries
 from polar_env import InputError, Scenario, sample_channels
 
 SMALL = {"num_users": 2, "antennas_x": 2, "antennas_z": 1}
@@ -89,7 +90,7 @@ def test_training_settings_reach_the_agents_that_have_them():
     ]
 
 
-def test_a_job_is_known_by_its_settings_and_weights():
+def test_a_job_is_known_by_its_settings_weights_and_libraries(monkeypatch):
     agents.train("dnn", Scenario(**SMALL), "run", **TINY_RECIPE)
     base = {"agents": ["rzf", "dnn,checkpoint=run"], "fields": SMALL}
     before = {job.key for job in jobs_of(**base)}
@@ -98,6 +99,8 @@ def test_a_job_is_known_by_its_settings_and_weights():
     assert before == {job.key for job in jobs_of(**base, metric="fairness", title="Other")}
     agents.train("dnn", Scenario(**SMALL), "run", overwrite=True, seed=1, **TINY_RECIPE)
     assert len(before & {job.key for job in jobs_of(**base)}) == 1
+    monkeypatch.setitem(libraries(), "numpy", "0.1")
+    assert not before & {job.key for job in jobs_of(**base)}
 
 
 def test_trained_draws_are_refused_in_any_order_and_format():

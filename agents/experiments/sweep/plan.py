@@ -10,7 +10,7 @@ from agents.experiments.sweep.disks import InputFile
 from agents.experiments.sweep.entrants import Entrant, entrants_of
 from agents.experiments.sweep.jobs import Draws, Evaluation, Job
 from agents.experiments.sweep.settings import Sweep
-from agents.experiments.sweep.sources import own_code
+from agents.experiments.sweep.sources import libraries, own_code
 from polar_env import InputError, Scenario
 from polar_env.data.seen import SeenDraws
 from polar_env.evaluation.episodes import episode_count
@@ -133,7 +133,7 @@ def _add_jobs(
     blank = Job("", name, spec, scenario.model_dump(), sweep.device, around, sweep.timeout)
     # Where modules are looked for is no part of this: each import is checked on its own.
     place = around and [around.folder, around.plugins, around.include]
-    common = [own_code(), sweep.device, spec.target, spec.options, blank.scenario, place]
+    common = [own_code(), libraries(), sweep.device, spec.target, spec.options, blank.scenario, place]
 
     def add(identity: list[Any], draws: Draws | None, **fields: Any) -> Job:
         key = fingerprint([common, identity, draws and draws.fingerprint])

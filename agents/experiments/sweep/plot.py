@@ -116,13 +116,15 @@ def _series(table: pd.DataFrame, fields: list[str]) -> Iterator[_Series]:
 def _curve(axes: Axes, x: Any, y: Any, feasible: Any, style: dict[str, Any], every: slice = slice(None)) -> None:
     """A line whose markers are hollow, and whose strokes are faint, where it is mostly infeasible."""
     x, y = np.asarray(x, float), np.asarray(y, float)
-    met, line = np.broadcast_to(np.asarray(feasible) >= MOSTLY_INFEASIBLE, x.shape), dict(style, marker="")
+    met = np.broadcast_to(np.asarray(feasible) >= MOSTLY_INFEASIBLE, x.shape)
+    line: dict[str, Any] = style | {"marker": ""}
+    points: dict[str, Any] = style | {"linestyle": "", "zorder": 3}
     if not met.all():
         axes.plot(x, y, alpha=FADED if met.any() else 1, **line)
     axes.plot(x, np.where(met, y, np.nan), **line)
     for chosen, fill in ((met[every], style["color"]), (~met[every], "white")):
         if chosen.any():
-            axes.plot(x[every][chosen], y[every][chosen], zorder=3, **dict(style, linestyle="", mfc=fill))
+            axes.plot(x[every][chosen], y[every][chosen], mfc=fill, **points)
 
 
 def _metric_axis(axes: Axes, which: str, metric: str, summary: pd.DataFrame) -> None:

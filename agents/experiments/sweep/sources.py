@@ -11,6 +11,7 @@ import sysconfig
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib.machinery import PathFinder, all_suffixes
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,6 +54,13 @@ class Source(NamedTuple):
 def own_code() -> str:
     """A hash of this package's source and shipped weights."""
     return code_digest(PACKAGES)
+
+
+@cache
+def libraries() -> dict[str, str | None]:
+    """The versions of the libraries with which the built-in agents compute."""
+    names = ("numpy", "scipy", "numba", "torch", "stable-baselines3", "gymnasium", "cvxpy", "clarabel")
+    return {name: next((found.version for found in distributions(name=name)), None) for name in names}
 
 
 def code_digest(packages: Iterable[Path]) -> str:
