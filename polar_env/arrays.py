@@ -116,10 +116,11 @@ def any_of(mask: Mask) -> bool:
 
 
 def all_in_row(mask: Mask) -> Mask:
-    """Whether all entries along the last axis are true."""
-    if isinstance(mask, np.ndarray) and mask.ndim == 1:
-        return np.bool_(np.count_nonzero(mask) == len(mask))  # type: ignore[return-value]
-    return mask.all(-1)  # type: ignore[return-value]
+    """Whether all entries along the last axis are true. Counting them is faster than NumPy's own `all`."""
+    if not isinstance(mask, np.ndarray):
+        return mask.all(-1)
+    count = np.float32(np.count_nonzero(mask)) if mask.ndim == 1 else total(mask.astype(np.float32))
+    return count == float(mask.shape[-1])
 
 
 def replaced(x: Array, mask: Mask, values: Array) -> Array:

@@ -139,14 +139,15 @@ def decoded(scenario: Scenario, action: Actions) -> tuple[Design, PerDraw]:
     if scales_power:
         power_w = power_w * 10 ** (POWER_RANGE_DB / 20 * (wide[..., end] - 1.0))
     energy = xp.vecdot(parts, parts)
-    gain = power_w / (energy + (energy == 0))
+    sends = xp.sign(energy)
+    gain = power_w / (energy + (1.0 - sends))
     parts = cast(parts * (gain**0.5)[..., None], action.dtype)
     design = Design(
         complex_from(parts[..., :half], parts[..., half:]).reshape(*batch, users, antennas),
         cast(rest[..., :-users] * math.pi, action.dtype).reshape(*batch, users + antennas, 2),
         rest[..., -users:] * 0.5,
     )
-    return design, xp.sign(energy) * power_w
+    return design, sends * power_w
 
 
 def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> Actions:
