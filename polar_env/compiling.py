@@ -8,13 +8,16 @@ from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
-_OURS = ("polar_env", "agents")
+_LIBRARIES = ("math", "cmath", "numpy")
+"""Numba knows their functions already."""
 _BUILDING = threading.Lock()
 _REGISTERED: set[FunctionType] = set()
 
@@ -32,8 +35,14 @@ def compiled_as(loops: Callable[..., Any] | None) -> Callable[[F], F]:
     return bind
 
 
+def inlined(function: F) -> F:
+    """Mark a small function that kernels copy into its callers, where passing its arguments would cost more than it."""
+    vars(function)["inlined"] = True
+    return function
+
+
 def kernel(function: F, extensions: tuple[str, ...] = ()) -> F:
-    """`function`, compiled at its first call together with every function of ours that it calls by name.
+    """`function`, compiled at its first call together with every plain function that it calls by name.
 
     The machine code is cached under a hash of all that source, beside it or else in the user's cache folder. It runs
     without the interpreter's lock. `extensions` names modules that teach Numba new types. The plain function stays
@@ -52,21 +61,32 @@ def kernel(function: F, extensions: tuple[str, ...] = ()) -> F:
     return cast(F, call)
 
 
-def _reach(function: FunctionType, found: dict[Any, bytes]) -> dict[Any, bytes]:
+def _described(value: Any) -> Any:
+    """What compiling freezes of a value. Code is taken as it is loaded, since its file may have changed since."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, value.co_varnames, [_described(each) for each in value.co_consts]
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, type):
+        return getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
+    return sorted(value) if isinstance(value, frozenset) else value
+
+
+def _reach(function: FunctionType, found: dict[Any, Any]) -> dict[Any, Any]:
     """The functions, classes and constants that compiling `function` freezes, each with what defines it."""
-    found[function] = Path(function.__code__.co_filename).read_bytes()
+    found[function] = _described(function.__code__), function.__defaults__, "inlined" in vars(function)
     body = vars(function).get("compiled", function)
     if body is not function:
         return _reach(body, found) if body else found
-    for name in function.__code__.co_names:
-        value: Any = function.__globals__.get(name)
-        if isinstance(value, int | float | tuple):
-            found[function.__module__, name] = repr(value).encode()
-        elif callable(value) and value not in found and str(getattr(value, "__module__", "")).startswith(_OURS):
-            if isinstance(value, FunctionType):
+    names = function.__code__.co_names
+    modules = [value for value in map(function.__globals__.get, names) if isinstance(value, ModuleType)]
+    for scope in (function.__globals__, *(vars(module) for module in modules if module.__name__ not in _LIBRARIES)):
+        for name, value in ((name, scope[name]) for name in names if name in scope):
+            if not isinstance(value, FunctionType):
+                if isinstance(value, int | float | complex | str | tuple | type | np.ndarray):
+                    found[function, scope["__name__"], name] = _described(value)
+            elif value not in found and value.__module__.partition(".")[0] not in _LIBRARIES:
                 _reach(value, found)
-            else:
-                found[value] = Path(inspect.getfile(value)).read_bytes()
     return found
 
 
@@ -76,7 +96,7 @@ def _register(function: FunctionType) -> None:
     body = vars(function).get("compiled", function)
     if body and function not in _REGISTERED:
         _REGISTERED.add(function)
-        options = _OPTIONS | {"no_cfunc_wrapper": True}
+        options = _OPTIONS | {"no_cfunc_wrapper": True, "forceinline": "inlined" in vars(function)}
         overload(function, jit_options=options, strict=False)(lambda *arguments: body)
 
 
@@ -86,7 +106,10 @@ def _build(function: FunctionType, extensions: tuple[str, ...], arguments: tuple
 
     reached = _reach(function, {})
     modules = [sys.modules[__name__], *map(import_module, extensions)]
-    sources = [*reached.values(), *(Path(inspect.getfile(module)).read_bytes() for module in modules)]
+    sources = [
+        repr(list(reached.values())).encode(),
+        *(Path(inspect.getfile(module)).read_bytes() for module in modules),
+    ]
     for callee in reached:
         if isinstance(callee, FunctionType) and callee is not function:
             _register(callee)

@@ -9,7 +9,7 @@ import agents
 from polar_env import sample_channels
 from polar_env.closed_forms.bounds import bounds
 
-SEEDS = range(16)
+SEEDS = range(40)
 
 
 def mean_reward(scenario, channels):

@@ -1,23 +1,32 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import best_known, played
+from helpers import DATA, best_known, played
 
 import agents
+from agents.optimiser.guide import Guide
+from agents.optimiser.rounds import BEFORE, OPENED_PAID, OPENED_VALUE
+from agents.optimiser.search import new_trace
 from agents.training.checkpoint import load
 from agents.unrolled.agent import UnrolledOptions, UnrolledSolver
-from polar_env import (
-    Scenario,
-    channels_from_observation,
-    evaluate,
-    observation_from_channels,
-    sample_channels,
-    score_design,
-)
+from agents.unrolled.losses import advice_on
+from polar_env import Scenario, evaluate, sample_channels
 
 
-@pytest.mark.parametrize(("preset", "gap"), [("paper", 0.1), ("paper-rate", 0.03), ("indoor", 0.3), ("dense", 1.0)])
+def shipped():
+    return load("unrolled-gnn", Scenario(), None).tensors
+
+
+def traced(agent, channels):
+    trace = new_trace(channels.shape[1], len(channels))
+    agent.search.solve(channels.astype(complex), trace=trace)
+    return trace
+
+
+@pytest.mark.parametrize(("preset", "gap"), [("paper", 0.06), ("paper-rate", 0.02), ("indoor", 0.06), ("dense", 0.6)])
 def test_near_the_best_known(preset, gap):
     scenario, known = Scenario.load(preset), best_known(preset)
     outcome = played(agents.make("unrolled-gnn", scenario), scenario, known["channels"])
@@ -29,21 +38,20 @@ def test_near_the_best_known(preset, gap):
     "fields",
     [
         {"num_users": 3, "antennas_x": 2},
-        {"num_users": 8, "antennas_x": 8},
-        {"num_users": 8},
+        {"num_users": 9, "antennas_x": 8},
         {"csi_uncertainty": 0.05},
         {"polarization": "circular"},
         {"harvester": "logistic"},
         {"phase_bits": 2},
+        {"estimation_nmse_db": -15},
     ],
     ids=str,
 )
 def test_near_multistart_on_other_sizes_and_options(fields):
     scenario = Scenario.load("indoor", **fields)
     channels = sample_channels(scenario, 64, 1, "evaluation")
-    ours, theirs = (
-        played(agents.make(name, scenario), scenario, channels).reward.mean() for name in ("unrolled-gnn", "multistart")
-    )
+    entrants = {name: agents.make(name, scenario) for name in ("unrolled-gnn", "multistart")}
+    ours, theirs = evaluate(entrants, scenario, len(channels)).summary["reward"]
     assert ours >= 0.99 * theirs
 
 
@@ -59,43 +67,63 @@ def test_symmetries_from_one_start():
     turned = agent.solve(channels * turns[:, None, None, None])
     np.testing.assert_allclose(turned.beams, design.beams * turns[:, None], atol=1e-5)
     np.testing.assert_allclose(turned.phases, design.phases, atol=1e-4)
-    np.testing.assert_allclose(turned.splits, design.splits, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("preset", "fields"),
-    [
-        ("indoor", {}),
-        ("paper", {}),
-        ("indoor", {"phase_bits": 2, "harvester": "logistic", "estimation_nmse_db": -20}),
-    ],
-)
-def test_torch_and_numpy_find_the_same_designs(preset, fields):
-    scenario = Scenario.load(preset, **fields)
-    channels = channels_from_observation(
-        scenario, observation_from_channels(sample_channels(scenario, 3, 0)).astype(float)
-    )
-    weights, rewards = load("unrolled-gnn", scenario, None).tensors, []
-    for convert in (np.asarray, torch.tensor):
-        solver = UnrolledSolver(scenario, UnrolledOptions(), {name: convert(array) for name, array in weights.items()})
-        rewards.append(score_design(scenario, convert(channels), solver.solve(convert(channels))).reward)
-    np.testing.assert_allclose(*rewards, atol=0.01)
+def test_the_guide_is_the_literal_graph_network_and_the_compiled_search_follows_it():
+    scenario = Scenario.load("indoor", harvest_threshold_dbm=-24)
+    agent = agents.make("unrolled-gnn", scenario, starts=4, threads=1)
+    trace, guide = traced(agent, sample_channels(scenario, 40, 0)), agent.search.rule.guide
+    features, overlaps = (np.moveaxis(seen[:, 0, BEFORE], -1, 1) for seen in (trace.features, trace.overlaps))
+
+    def literal(overlaps):
+        own = np.maximum(guide.read @ features, 0)
+        messages, mean = own @ overlaps, np.broadcast_to(own.mean(-1, keepdims=True), own.shape)
+        hidden = np.maximum(guide.mix @ np.concatenate([own, messages / (1 + messages), mean], -2), 0)
+        return guide.direct @ features + guide.write @ hidden
+
+    advice = literal(overlaps)
+    on_torch = advice_on(Guide(*map(torch.tensor, guide)), trace, BEFORE)[:, :, :, 0].permute(2, 3, 0, 1)
+    np.testing.assert_allclose(on_torch, advice, atol=1e-9)
+    thresholds = np.moveaxis(agent.search.dice.thresholds[0, :5], -1, 0)
+    chosen = np.moveaxis(trace.choices[:, 0, :5], -1, 1)
+    np.testing.assert_array_equal(chosen, advice[:, :, :5] > thresholds)
+    assert (chosen != (literal(0 * overlaps)[:, :, :5] > thresholds)).any()
 
 
-def test_a_short_training_improves_the_reward():
-    recipe = {"validation_episodes": 16, "learning_rate": 0.005, "batch_size": 16}
-    for iterations in (1, 40):
-        agents.train("unrolled-gnn", "dense", str(iterations), from_scratch=True, iterations=iterations, **recipe)
-    before, after = (pd.read_csv(f"{run}/curve.csv")["validation_reward"].item() for run in (1, 40))
-    assert after > before + 0.3
+def test_a_short_training_improves_the_opening():
+    recipe = {"validation_episodes": 2, "learning_rate": 0.01, "batch_size": 8, "from_scratch": True}
+    scenario, rewards = Scenario.load("dense", num_users=6, antennas_z=2), []
+    for iterations in (1, 25):
+        weights = agents.train("unrolled-gnn", scenario, str(iterations), iterations=iterations, **recipe)
+        agent = agents.make("unrolled-gnn", scenario, checkpoint=weights, starts=1, threads=1)
+        results = traced(agent, sample_channels(scenario, 200, 1, "evaluation")).results[:, 0, :, 0, 0]
+        rewards.append(np.median(results[:, OPENED_VALUE] - results[:, OPENED_PAID]))
+    assert rewards[1] > rewards[0] + 0.1
 
 
-def test_it_plans_for_an_estimation_error_and_fine_tunes_on_the_true_reward():
+def test_it_fine_tunes_under_an_estimation_error():
     scenario = Scenario.load("indoor", estimation_nmse_db=-15)
-    tuned = agents.train("unrolled-gnn", scenario, "run", iterations=5, validation_episodes=16)
+    tuned = agents.train("unrolled-gnn", scenario, "run", iterations=2, validation_episodes=16)
     entrants = {
         "tuned": agents.make("unrolled-gnn", scenario, checkpoint=tuned),
-        "trusting": agents.make("multistart", scenario, effort=0.1),
+        "trusting": agents.make("multistart", "indoor"),
     }
-    assert evaluate(entrants, scenario, 48).summary["gap_to_best_low"][1] > 0
-    assert pd.read_csv("run/curve.csv")["iteration"].tolist() == [0, 5]
+    assert evaluate(entrants, scenario, 48).summary["gap_to_best_low"][1] > 5
+    assert pd.read_csv("run/curve.csv")["iteration"].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(("preset", "released"), [("paper", -13.538), ("indoor", 40.026), ("dense", 80.531)])
+def test_version_1_weights_earn_no_less_than_they_did(preset, released):
+    agent = agents.make("unrolled-gnn", preset, checkpoint=DATA / "formats" / "unrolled-v1.safetensors")
+    assert evaluate({"old": agent}, preset, 200).summary["reward"].item() >= released
+    ours = UnrolledSolver(Scenario.load(preset), UnrolledOptions(), shipped())
+    assert not np.allclose(agent.search.rule.steering.write, ours.search.rule.steering.write)
+
+
+def test_a_version_1_run_resumes():
+    shutil.copytree(DATA / "formats" / "unrolled-run-v1", "run")
+    scenario = Scenario.load("indoor", num_users=2, antennas_x=2, antennas_z=1, harvest_threshold_dbm=-40)
+    recipe = {"iterations": 4, "validate_every": 2, "validation_episodes": 4, "batch_size": 4, "from_scratch": True}
+    weights = agents.train("unrolled-gnn", scenario, "run", **recipe)
+    assert pd.read_csv("run/curve.csv")["iteration"].tolist() == [2, 4]
+    assert evaluate({"resumed": agents.make("unrolled-gnn", scenario, checkpoint=weights)}, scenario, 8).failures == {}

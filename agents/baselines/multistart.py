@@ -7,11 +7,10 @@ from pydantic import Field
 
 from agents.base import Options
 from agents.optimiser.constants import constant_rule
-from agents.optimiser.search import quick_effort, step_work
+from agents.optimiser.search import opening_steps, quick_effort, starts_a_lane, step_work
 from agents.optimiser.solver import SearchingSolver
 from polar_env import Scenario
 
-OPENING_STEPS = 14
 WORK, LEAST_STEPS = 2.2e7, 300
 """What a draw may take, in the units of `step_work`, and in steps however large the array."""
 
@@ -28,14 +27,17 @@ class Multistart(SearchingSolver):
 
     def __init__(self, scenario: Scenario, options: MultistartOptions) -> None:
         scale = options.effort
+        # With more users than antennas, whom to serve is a choice among many, and results that agree prove less.
+        overload = min(max(scenario.num_users / scenario.num_antennas, 1.0) ** 3, 6.0)
         effort = quick_effort(scenario)._replace(
-            least_rounds=math.ceil(6 * scale),
+            starts=starts_a_lane(scenario),
+            least_rounds=math.ceil(9 * overload * scale),
             most_rounds=math.ceil(100 * scale),
             worthwhile=2e-4 / scale,
-            tolerance=1e-4,
+            tolerance=2e-4,
             most_steps=scale * max(WORK / step_work(scenario), LEAST_STEPS),
-            lap_steps=20,
-            most_laps=12,
+            lap_steps=16,
+            most_laps=16,
         )
-        rule = constant_rule(scenario.num_users / scenario.num_antennas, OPENING_STEPS)
+        rule = constant_rule(scenario.num_users / scenario.num_antennas, 2 * opening_steps(scenario))
         super().__init__(scenario, options, rule, effort)

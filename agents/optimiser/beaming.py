@@ -26,6 +26,10 @@ from agents.optimiser.workspace import Beams, Channel, Point, Users
 
 LEAST_LOADING, MOST_LOADING = 1e-6, 1e4
 """Of D_k over Γ_kk. The first keeps D + Γ invertible, and the second keeps T - DZ from cancelling."""
+RIDGE = 1e-9
+"""Of Γ_kk: what makes Γ invertible with no effect on the beams."""
+ROUNDING = 1e-12
+"""A beam's energy is overstated by more than T - DZ can round away, so that the search cannot gain from rounding."""
 
 
 def bounded_loading(channel: Channel, k: Index, loading: Lanes) -> Lanes:
@@ -48,9 +52,10 @@ def deliver(setting: Setting, point: Point, beams: Beams, users: Users, power: L
     for j in across(count):
         energy = 0.0
         for k in down(count):
-            amplitude = targets[k, j] - beams.loading[k] * beams.mixing[k, j]
+            loaded = beams.loading[k] * beams.mixing[k, j]
+            amplitude = targets[k, j] - loaded
             beams.amplitudes[k, j] = amplitude
-            energy += summed((conj(beams.mixing[k, j]) * amplitude).real, k)
+            energy += summed((conj(beams.mixing[k, j]) * (amplitude + ROUNDING * loaded)).real, k)
         beams.energies[j] = abs(energy)
         whole += summed(abs(energy), j)
     scale = power / whole
@@ -102,11 +107,17 @@ def rebase(
     """Choose D for the present worths, and the T that gives the same beams. `steps` get T's inverse curvature."""
     count, scale = setting.users, beams.scale[0]
     norm = sqrt(scale)
+    # Where Γ is singular, Z may have large parts that make no beam. A larger D would let their rounding swamp the
+    # rest, so Z is first made afresh from Y, which has none.
+    for k in down(count):
+        beams.loading[k] = RIDGE * (channel.gram[k, k].real + 1e-30)
+    invert(setting, channel, beams)
+    product(beams.mixing, beams.inverse, beams.amplitudes, count, count, count)
     for k in down(count):
         loading = bounded_loading(channel, k, power_price / (users.harm[k] + TINY))
-        beams.loading[k] = loading
+        beams.loading[k], added = loading, loading - beams.loading[k]
         for j in across(count):
-            target = norm * (beams.amplitudes[k, j] + loading * beams.mixing[k, j])
+            target = norm * (beams.amplitudes[k, j] + added * beams.mixing[k, j])
             point.targets_real[k, j], point.targets_imag[k, j] = target.real, target.imag
     invert(setting, channel, beams)
     for j in across(count):

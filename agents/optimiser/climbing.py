@@ -18,7 +18,7 @@ from agents.optimiser.lanes.notation import (
 from agents.optimiser.lanes.products import dot_row
 from agents.optimiser.problem import TINY
 
-MEMORY = 10
+MEMORY = 8
 MOST_STRIDE = 16.0
 LOWEST = -1e300
 
@@ -83,8 +83,11 @@ def learn(climb: Climb, point: Table, gradient: Table, steps: Table, value: Lane
     return where(better, gain, 0.0)
 
 
-def propose(climb: Climb, point: Table, steps: Table, size: int, done: int) -> None:
-    """Put the next trial in `point`. `steps` is the diagonal of the first inverse curvature."""
+def propose(climb: Climb, point: Table, steps: Table, size: int, done: int) -> Lanes:
+    """Put the next trial in `point`. `steps` is the diagonal of the first inverse curvature.
+
+    Return the slope along a whole step, which is twice what the model expects it to gain.
+    """
     kept = min(done, MEMORY)
     for i in down(size):
         point[i] = climb.base_gradient[i]
@@ -108,3 +111,4 @@ def propose(climb: Climb, point: Table, steps: Table, size: int, done: int) -> N
         promise += summed(move * climb.base_gradient[i], i)
         point[i] = climb.base[i] + move
     climb.state[PROMISE] = promise
+    return promise / stride

@@ -25,6 +25,7 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.lanes.products import product
+from agents.optimiser.powering import essential
 from agents.optimiser.problem import LEVELS, TINY, TOP, Draw, Setting
 from agents.optimiser.workspace import Beams, Channel, Users
 
@@ -60,10 +61,10 @@ from agents.optimiser.workspace import Beams, Channel, Users
     LANE_BEND,
 ) = range(29)
 FEATURES = 29
-LOOSE, STARVED, MUTED, FAVOURED, INHERITS, PROMISE, REGRET = range(7)
-CHOICES, ADVICE = 5, 7
-"""The first four are logits: that a start nulls no interference at this user, ignores its harvest, ignores its rate,
-or gives it most of the spare power. The rest count as means over the users: the logit that a start begins from the
+LOOSE, STARVED, MUTED, FAVOURED, HELD, INHERITS, PROMISE, REGRET = range(8)
+CHOICES, ADVICE = 6, 8
+"""The first five are logits: that a start nulls no interference at this user, ignores its harvest, ignores its rate,
+gives it most of the spare power, or keeps its floor of power whatever that costs. The rest count as means over the users: the logit that a start begins from the
 best phases so far; what an opened start will gain; and the logarithm of what another round will gain."""
 
 
@@ -111,8 +112,9 @@ def describe_draw(setting: Setting, draw: Draw, channel: Channel, features: Tabl
     count, pressure = setting.users, 0.0
     for k in down(count):
         gain = channel.gram[k, k].real + TINY
-        features[DEMAND, k], features[SNR, k] = _level(draw.needed_input[k] * count / gain), _level(gain / count)
-        pressure += summed(at_most(draw.needed_input[k] / gain, 100.0), k)
+        demand = draw.needed_input[k] * essential(draw, k) / gain
+        features[DEMAND, k], features[SNR, k] = _level(demand * count), _level(gain / count)
+        pressure += summed(at_most(demand, 100.0), k)
         for j in across(count):
             overlap = squared(channel.gram[k, j]) / (gain * (channel.gram[j, j].real + TINY))
             overlaps[k, j] = where(same(k, j, gain), 0.0, overlap)
@@ -137,7 +139,7 @@ def describe_design(setting: Setting, draw: Draw, beams: Beams, users: Users, fe
             features[RATE_NOW, k] = 2.0 * _bounded(users.rates[k], 6.0)
             features[RATE_GAP, k] = _bounded(at_least(draw.levels[0, k] - users.rates[k], 0.0), 0.3)
             features[HARVEST_GAP, k] = _bounded(
-                at_least(1.0 - users.harvests[k] / (draw.levels[TOP, k] + TINY), 0.0), 0.2
+                at_least(draw.levels[TOP, k] * essential(draw, k) - users.harvests[k], 0.0), 0.2
             )
             features[POWER_NOW, k] = _level(beams.energies[k] * beams.scale[0] * setting.users)
             features[SPLIT_NOW, k] = _level(users.splits[k])

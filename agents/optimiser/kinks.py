@@ -5,12 +5,16 @@ multiplier (the method of multipliers) makes the smooth optimum the true one, wi
 """
 
 from agents.optimiser.lanes.notation import Index, Lanes, at_least, clip, down, exp, log, summed, where
-from agents.optimiser.problem import LEVELS, TOP, Draw, Setting
+from agents.optimiser.problem import LEVELS, Draw, Setting
 from agents.optimiser.workspace import Users
+from polar_env.compiling import inlined
 
 MOST_LOGIT = 8.0
+RATE_MARGIN, HARVEST_MARGIN = 0.1, 0.025
+"""How far inside a level the aim is, in widths of its smoothed kink."""
 
 
+@inlined
 def exact_penalty(draw: Draw, users: Users, side: int, k: Index, amount: Lanes) -> Lanes:
     """What a user pays for its rate or its harvest."""
     paid = 0.0 * amount
@@ -19,28 +23,23 @@ def exact_penalty(draw: Draw, users: Users, side: int, k: Index, amount: Lanes) 
     return paid * users.heed[side, k]
 
 
+@inlined
 def _excess(draw: Draw, users: Users, kink: int, k: Index, amount: Lanes) -> Lanes:
     """The softplus's argument."""
     return users.logits[kink, k] + (draw.levels[kink, k] - amount) / users.widths[kink, k]
 
 
+@inlined
 def _softplus(draw: Draw, users: Users, kink: int, k: Index, amount: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """One smoothed kink at a price of 1, how fast it falls, and how fast that slope falls."""
     excess, width = _excess(draw, users, kink, k, amount), users.widths[kink, k]
     small = exp(-abs(excess))
     nearer = 1.0 / (1.0 + small)
     paid, slope = width * (at_least(excess, 0.0) - log(nearer)), where(excess > 0.0, nearer, small * nearer)
-    bend = small * nearer * nearer / width
-    if kink == TOP:
-        straight = users.headroom[k] <= 1.0
-        return (
-            where(straight, draw.levels[kink, k] - amount, paid),
-            where(straight, 1.0, slope),
-            where(straight, 0.0, bend),
-        )
-    return paid, slope, bend
+    return paid, slope, small * nearer * nearer / width
 
 
+@inlined
 def smooth_penalty(draw: Draw, users: Users, side: int, k: Index, amount: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """What a user pays for its rate or its harvest, how fast that falls, and how fast that slope falls."""
     paid = slope = bend = 0.0 * amount
@@ -52,7 +51,7 @@ def smooth_penalty(draw: Draw, users: Users, side: int, k: Index, amount: Lanes)
     return paid, slope, bend
 
 
-def update_multipliers(setting: Setting, draw: Draw, users: Users, margin: float) -> Lanes:
+def update_multipliers(setting: Setting, draw: Draw, users: Users) -> Lanes:
     """Take each smoothed kink's slope as its multiplier. Return what the smoothing takes off the Lagrangian.
 
     The Lagrangian prices each distance from a level at its multiplier, and so foretells the reward at convergence.
@@ -68,5 +67,6 @@ def update_multipliers(setting: Setting, draw: Draw, users: Users, margin: float
                 paid, slope, _ = _softplus(draw, users, kink, k, amount)
                 price = draw.prices[kink, k] * users.heed[kink // LEVELS, k]
                 taken = taken + summed(price * (paid - slope * (draw.levels[kink, k] - amount)), k)
+                margin = RATE_MARGIN if kink < LEVELS else HARVEST_MARGIN
                 users.logits[kink, k] = clip(_excess(draw, users, kink, k, amount), -MOST_LOGIT, MOST_LOGIT) + margin
     return taken

@@ -11,6 +11,15 @@ from agents.optimiser.reward import MOST_BACKOFF, reception_at, smooth_reward, t
 from agents.optimiser.work import Work
 from agents.optimiser.workspace import Beams, Channel, Point, Users, point_size
 
+PHASE_STEP = 1.6
+"""A phase's inverse curvature, times the reward at stake at its node."""
+HEADROOM = 5.0
+"""How far a harvest may pass its top level, in widths of the smoothed kink."""
+LEAST_STEPS = 3
+PACE_MEMORY, SIGHT, HOPE = 0.4, 3.4, 0.3
+"""A lane's prospect is its recent gains, fading by the first each step, plus the second times its next step's slope.
+The third is the part of that prospect which counts toward another lap."""
+
 
 def realise(setting: Setting, draw: Draw, point: Point, channel: Channel, beams: Beams, users: Users) -> None:
     """What the users receive at `point`."""
@@ -20,38 +29,30 @@ def realise(setting: Setting, draw: Draw, point: Point, channel: Channel, beams:
     deliver(setting, point, beams, users, transmit_power(setting, point))
 
 
-def _smooth_kinks(setting: Setting, draw: Draw, point: Point, users: Users, smoothing: float, tune) -> None:
-    """A user that decodes a small share is at a steep edge, so its top kink is smoothed like the others.
-
-    Its multiplier begins at what its split shows the harvest to be worth.
-    """
+def _smooth_kinks(setting: Setting, draw: Draw, point: Point, users: Users, smoothing: float) -> None:
+    """Set the kinks' widths. On a start's first lap, a harvest's multiplier is what its split shows it to be worth."""
     for k in down(setting.users):
         got = reception_at(setting, draw, users, point, k, smoothing)
-        shown = (
-            -(users.rate_worth[k] + tune[9]) * got.rate_by_split / (got.harvest_by_split * draw.prices[TOP, k] - TINY)
-        )
-        shown = where(got.harvest < 0.8 * draw.levels[TOP, k], 0.9, clip(shown, 0.003, tune[10]))
+        shown = (users.rate_worth[k] + 0.1) * got.rate_by_split / (TINY - got.harvest_by_split * draw.prices[TOP, k])
+        shown = shown + setting.saving_weight / (setting.users * draw.prices[TOP, k] + TINY)
+        shown = where(got.harvest < 0.8 * draw.levels[TOP, k], 0.95, clip(shown, 0.003, 0.4))
         users.logits[TOP, k] = where(users.headroom[k] > 1.0, users.logits[TOP, k], log(shown / (1.0 - shown)))
-        steep = users.splits[k] < (2.0 if setting.values_harvest else tune[5])
-        users.headroom[k] = where(steep, 1.0 + tune[6] * smoothing, 1.0)
-        for kink in range(2 * LEVELS):
-            users.widths[kink, k] = (
-                smoothing
-                * clip(draw.levels[kink, k], 1e-3, tune[7] if kink < LEVELS else 3.0)
-                * (tune[8] if kink < LEVELS else 1.0)
-            )
+        users.headroom[k] = 1.0 + HEADROOM * smoothing
+        for kink in range(LEVELS):
+            users.widths[kink, k] = smoothing * clip(draw.levels[kink, k], 1e-3, 1.5)
+            users.widths[LEVELS + kink, k] = smoothing * clip(draw.levels[LEVELS + kink, k], 1e-3, 3.0)
 
 
-def _scale_steps(setting: Setting, nodes: Nodes, work: Work, power_price: Lanes, tune) -> None:
+def _scale_steps(setting: Setting, nodes: Nodes, work: Work, power_price: Lanes) -> None:
     """The inverse curvature in every variable but T."""
     count, antennas, steps, users = setting.users, setting.antennas, work.steps, work.users
     for n in down(antennas):
-        steps.phases[n] = tune[0] * antennas / power_price
+        steps.phases[n] = PHASE_STEP * antennas / power_price
     of_users, stiffness = part(steps.phases, antennas, count), 0.0
     for k in down(count):
         stake = abs(users.signal_worth[k] * users.signal[k] + users.background_worth[k] * users.interference[k])
-        of_users[k] = tune[1] / (stake + 0.1 * power_price / count)
-        steps.slacks[k] = tune[12] / (users.slack_bend[k] + 0.01 * power_price / count)
+        of_users[k] = PHASE_STEP / (stake + 0.1 * power_price / count)
+        steps.slacks[k] = 0.4 / (users.slack_bend[k] + 0.01 * power_price / count)
         stiffness += summed(users.signal[k] * users.signal[k] * users.signal_bend[k], k)
     for node in down(antennas + count):
         steps.tilts[node] = 0.25 * nodes.tilts[node] * steps.phases[node]
@@ -79,34 +80,38 @@ def run_lap(
     The lap ends once no lane, at its recent pace, would pass the leader by more than `enough`.
     """
     point, gradient, channel, beams, users = work.point, work.gradient, work.channel, work.beams, work.users
-    size, tune = point_size(setting.users, setting.antennas, 2 if setting.tilts else int(setting.turns)), effort.tune
+    size = point_size(setting.users, setting.antennas, 2 if setting.tilts else int(setting.turns))
     if not setting.uncertain:
-        _smooth_kinks(setting, draw, point, users, smoothing, tune)
+        _smooth_kinks(setting, draw, point, users, smoothing)
     for k in down(setting.users):
         most = allowed(setting, users, k, demand_of(setting, draw, users, k)[0])
         point.slacks[k] = bump_inverse(slack_for(users.splits[k], most))
-    pace, done, finished = 0.0, 0, False
+        if setting.couples_users:  # Off the ends, where the gradient is zero whichever way the split should go.
+            point.slacks[k] = clip(point.slacks[k], 0.01, 1.9)
+    pace, prospect, done, finished = 0.0, 0.0, 0, False
     while True:
         value, by_beams = smooth_reward(setting, draw, users, point, gradient, smoothing)
         if finished:
-            return value + update_multipliers(setting, draw, users, tune[11]) + tune[13] * pace, done + 2
+            return value + update_multipliers(setting, draw, users) + HOPE * prospect, done + 2
         power = transmit_power(setting, point)
         if done == 0:
             power_price = at_least(by_beams, 0.05 * setting.users)
             rebase(setting, channel, beams, users, point, work.steps, power_price / power)
             deliver(setting, point, beams, users, power)
-            _scale_steps(setting, nodes, work, power_price, tune)
+            _scale_steps(setting, nodes, work, power_price)
         pull_on_beams(setting, channel, beams, users, gradient, by_beams * beams.scale[0] / power)
         if setting.turns:
             _pull_on_angles(setting, nodes, work)
-        pace = tune[2] * pace + learn(work.climb, point.whole, gradient.whole, work.steps.whole, value, size, done)
+        pace = PACE_MEMORY * pace + learn(work.climb, point.whole, gradient.whole, work.steps.whole, value, size, done)
         value = work.climb.state[VALUE]
-        stalled = done >= tune[4] and highest(value + tune[3] * pace) <= highest(value) + enough
-        finished = stalled or done == effort.lap_steps
+        in_sight = propose(work.climb, point.whole, work.steps.whole, size, done)
+        prospect = pace + SIGHT * in_sight
+        finished = done == effort.lap_steps or (
+            done >= LEAST_STEPS and highest(value + prospect) <= highest(value) + enough
+        )
         if finished:
             for i in down(size):
                 point.whole[i] = work.climb.base[i]
         else:
-            propose(work.climb, point.whole, work.steps.whole, size, done)
             done += 1
         realise(setting, draw, point, channel, beams, users)

@@ -3,6 +3,7 @@
 from agents.optimiser.lanes.notation import Lanes, at_most, call_back, down, exp, least, log, summed, where
 from agents.optimiser.problem import TINY, Draw, Setting
 from agents.optimiser.workspace import Users
+from polar_env.compiling import inlined
 
 RATES, HARVESTS, TOTALS = 0, 1, 2
 POWER, VALUE = 0, 1
@@ -10,6 +11,7 @@ POWER, VALUE = 0, 1
 _NEVER = 1e30
 
 
+@inlined
 def objective(setting: Setting, draw: Draw, users: Users, power: Lanes, width: float) -> tuple[Lanes, Lanes]:
     """Its value and its derivative in log(power). The users' worths are left in `users`.
 

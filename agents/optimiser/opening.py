@@ -19,7 +19,7 @@ from agents.optimiser.lanes.notation import (
 )
 from agents.optimiser.lanes.products import outer, product
 from agents.optimiser.polarizing import polarize, pull_on_phases
-from agents.optimiser.powering import rebalance, share_power
+from agents.optimiser.powering import essential, rebalance, share_power
 from agents.optimiser.problem import HARVEST, RATE, TINY, Draw, Nodes, Setting
 from agents.optimiser.workspace import STEP_FEATURES, STEP_OUTPUTS, Beams, Channel, Opening, Point, Users
 
@@ -27,6 +27,8 @@ CURVATURE, ENERGY, STEADINESS, AGREEMENT, MOTION, IS_ANTENNA, IS_USER = range(7)
 LOG_RATE, MOMENTUM, DRIFT = range(3)
 BASE_MOMENTUM = 0.62
 MOST_TURN = 1.5
+CLOSING_STEPS = 3
+"""In these the phases rest, so that D and the powers catch up with them."""
 
 
 class Steering(NamedTuple):
@@ -39,7 +41,7 @@ class Steering(NamedTuple):
     loading: Any
     """[1]: the first D, as a multiple of `rzf`'s."""
     rates: Any
-    """[steps, 4]: how far D, the shares and the two floors move toward their conditions."""
+    """[steps + CLOSING_STEPS, 4]: how far D, the shares and the two floors move toward their conditions."""
 
 
 def _tanh(x: Lanes) -> Lanes:
@@ -126,16 +128,16 @@ def open_phases(
         opening.gradient[node], opening.turns[node] = 0.0, 0.0
     for k in down(count):
         beams.loading[k] = count * shared(steering.loading)[0] * opening.looseness[k]
-        opening.held[RATE, k], opening.held[HARVEST, k] = 1.0, 1.0
+        opening.held[RATE, k], opening.held[HARVEST, k] = 1.0, essential(draw, k)
         opening.shares[k], opening.powers[k] = opening.favour[k], (0.1 if setting.scales_power else 1.0) / count
-    for step in range(len(steering.read)):
-        if setting.turns or step == 0:
+    for step in range(len(steering.rates)):
+        if step == 0 or (setting.turns and step <= len(steering.read)):
             polarize(setting, draw, point, channel)
         bound_and_invert(setting, channel, beams)
         power = share_power(setting, draw, beams, users, opening)
-        if setting.turns:
+        if setting.turns and step < len(steering.read):
             _pull(setting, channel, beams, users, opening)
             pull_on_phases(setting, channel)
             read, write = shared(steering.read[step]), shared(steering.write)
             _turn(setting, nodes, point, channel, opening, read, write, steering.write.shape[1])
-        rebalance(setting, draw, beams, users, opening, power, shared(steering.rates[step]))
+        rebalance(setting, draw, channel.gram, beams, users, opening, power, shared(steering.rates[step]))

@@ -6,24 +6,22 @@ from agents.optimiser.problem import TINY, Draw, Nodes, Setting
 from agents.optimiser.workspace import Channel, Point
 
 
-def weigh_ports(point: Point, channel: Channel, first: int, count: int) -> None:
-    """The port weights of `count` nodes."""
-    tilts, phases = part(point.tilts, first, count), part(point.phases, first, count)
-    vertical, horizontal = part(channel.vertical, first, count), part(channel.horizontal, first, count)
+def _weigh_ports(point: Point, channel: Channel, count: int, tilted: bool) -> None:
     for node in down(count):
-        tilt = rotor(tilts[node])
-        vertical[node], horizontal[node] = tilt.real, tilt.imag * rotor(-phases[node])
+        if tilted:
+            channel.tilts[node] = rotor(point.tilts[node])
+        channel.horizontal[node] = channel.tilts[node].imag * rotor(-point.phases[node])
 
 
 def polarize(setting: Setting, draw: Draw, point: Point, channel: Channel) -> None:
     """X[k, n] = e_nᵀ·conj(G[k, n])·q_k, with both ends' port weights, and Γ = XXᴴ."""
     users, antennas = setting.users, setting.antennas
-    weigh_ports(point, channel, 0, antennas + users)
-    user_vertical, user_horizontal = part(channel.vertical, antennas, users), part(channel.horizontal, antennas, users)
+    _weigh_ports(point, channel, antennas + users, setting.tilts)
+    user_tilts, user_horizontal = part(channel.tilts, antennas, users), part(channel.horizontal, antennas, users)
     for k in down(users):
-        q_v, q_h = user_vertical[k], user_horizontal[k]
+        q_v, q_h = user_tilts[k].real, user_horizontal[k]
         for n in across(antennas):
-            e_v, e_h = channel.vertical[n], channel.horizontal[n]
+            e_v, e_h = channel.tilts[n].real, channel.horizontal[n]
             with_user = e_v * (draw.vh[k, n] * q_h)
             with_both = draw.hh[k, n] * q_h
             with_antenna = e_h * (draw.hv[k, n] * q_v + with_both)
@@ -65,7 +63,7 @@ def pull_on_tilts(setting: Setting, point: Point, channel: Channel, gradient: Po
             whole += summed((conj(channel.ascent[k, n]) * channel.rows[k, n]).real, n)
         of_users[k] = whole
     for node in down(antennas + users):
-        tilt, horizontal = rotor(point.tilts[node]), channel.slopes[node].real
+        tilt, horizontal = channel.tilts[node], channel.slopes[node].real
         vertical = gradient.tilts[node] - horizontal
         tangent = tilt.imag / (tilt.real + TINY) + TINY
         gradient.tilts[node] = 2.0 * (horizontal / tangent - vertical * tangent)
@@ -97,12 +95,12 @@ def align(setting: Setting, nodes: Nodes, draw: Draw, point: Point, channel: Cha
             gain += summed(squared(vv) + squared(vh) + squared(hv) + squared(hh), n)
         user_phases[k] = fixed[k] + turns[k] * (user_phases[k] + rough_angle(pull) - fixed[k])
         user_slopes[k] = 0j + 1.0 / gain
-    weigh_ports(point, channel, antennas, users)
-    vertical, horizontal = part(channel.vertical, antennas, users), part(channel.horizontal, antennas, users)
+    _weigh_ports(point, channel, antennas + users, True)
+    tilts, horizontal = part(channel.tilts, antennas, users), part(channel.horizontal, antennas, users)
     for n in across(antennas):
         pull = 0j
         for k in down(users):
-            upper = draw.vv[k, n] * vertical[k] + draw.vh[k, n] * horizontal[k]
-            lower = draw.hv[k, n] * vertical[k] + draw.hh[k, n] * horizontal[k]
+            upper = draw.vv[k, n] * tilts[k].real + draw.vh[k, n] * horizontal[k]
+            lower = draw.hv[k, n] * tilts[k].real + draw.hh[k, n] * horizontal[k]
             pull += summed(conj(upper) * lower * user_slopes[k].real, k)
         point.phases[n] = nodes.phase[n] + nodes.turns[n] * (rough_angle(pull) - nodes.phase[n])

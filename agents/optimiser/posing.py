@@ -94,7 +94,7 @@ class Posing:
             levels,
             costs,
             self._yields,
-            costs.any(-1),
+            1.0 * costs.any(-1),
             self._curve,
             exchange_for(self.scenario.num_users),
         )

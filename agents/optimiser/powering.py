@@ -2,6 +2,7 @@
 
 from agents.optimiser.beaming import column_energy
 from agents.optimiser.lanes.notation import (
+    Index,
     Lanes,
     Table,
     across,
@@ -26,6 +27,11 @@ LEAST_SPARE = 0.003
 LEAST_SPLIT = 0.001
 LEAST_HELD = 0.01
 LOADING_RATE, SHARE_RATE, RATE_FLOOR_RATE, HARVEST_FLOOR_RATE = range(4)
+
+
+def essential(draw: Draw, k: Index) -> Lanes:
+    """The part of the top level of harvest that counts as a need: the threshold, or the lower level if that is more."""
+    return at_most(at_least(draw.levels[LEVELS, k], 1.0) / (draw.levels[TOP, k] + TINY), 1.0)
 
 
 def _least_signal(setting: Setting, background: Lanes, sinr: Lanes, needed: Lanes) -> Lanes:
@@ -63,7 +69,10 @@ def share_power(setting: Setting, draw: Draw, beams: Beams, users: Users, openin
         )
         needed = draw.needed_input[k] * users.heed[HARVEST, k] * opening.held[HARVEST, k]
         signal = _least_signal(setting, background, exp(rate / BITS_PER_NAT) - 1.0, needed)
-        opening.floors[k], opening.gains[k] = clip(signal / direct, 0.0, 1.0), passed / own
+        # No power is kept for a user whom even all of it would hardly help.
+        at_stake = direct * (draw.prices[0, k] + draw.prices[TOP, k] * draw.harvest_yield[k])
+        opening.floors[k] = clip(signal / direct, 0.0, at_most(at_stake, 1.0))
+        opening.gains[k] = passed / own
         users.signal[k], users.background[k] = direct, background
         floors += summed(opening.floors[k], k)
     power = 1.0 + 0.0 * floors
@@ -84,7 +93,7 @@ def _nudge(ratio: Lanes) -> Lanes:
 
 
 def rebalance(
-    setting: Setting, draw: Draw, beams: Beams, users: Users, opening: Opening, power: Lanes, rates: Table
+    setting: Setting, draw: Draw, gram: Table, beams: Beams, users: Users, opening: Opening, power: Lanes, rates: Table
 ) -> None:
     """Move D, the shares and the floors toward an optimum.
 
@@ -99,14 +108,19 @@ def rebalance(
         per_power = 1.0 / (signal + background)
         split = at_least(1.0 - needed * per_power, LEAST_SPLIT)
         useful, clutter = useful_and_clutter(setting, users, k)
-        through_split = useful * noise * (1.0 - split) * per_power
+        floor = split * clutter + noise
+        per_worth = floor * (floor + split * useful)
+        # More power lets the split grow, which is worth no more than the harvest's penalty.
+        dearest = (
+            draw.prices[TOP, k] * draw.levels[TOP, k] / (BITS_PER_NAT * opening.favour[k] * draw.needed_input[k] + TINY)
+        )
+        through_split = at_most(useful * noise * per_power, dearest * per_worth) * (1.0 - split)
         worth = split * (split * background + noise) * (1.0 - setting.csi_uncertainty) + through_split + TINY
         asked = at_least((split * split * useful - through_split) / (worth * opening.looseness[k]), 1e-3)
         now = 1.0 + gain / beams.loading[k]
         moved = now * exp(rates[LOADING_RATE] * clip(log((1.0 + asked) / now), -2.0, 5.0))
         beams.loading[k] = gain / at_least(moved - 1.0, 1e-3)
-        floor = split * clutter + noise
-        opening.spare[k] = opening.favour[k] * gain * worth / (floor * (floor + split * useful)) + TINY
+        opening.spare[k] = opening.favour[k] * gain * worth / per_worth + TINY
         mean += summed(opening.shares[k] * opening.spare[k], k)
     price = mean + setting.saving_weight / (BITS_PER_NAT * power)
     for k in down(setting.users):
@@ -114,10 +128,9 @@ def rebalance(
         urgent = opening.spare[k] * (1.0 + draw.prices[0, k] / opening.favour[k])
         held = opening.held[RATE, k] * exp(rates[RATE_FLOOR_RATE] * _nudge(urgent / price))
         opening.held[RATE, k] = clip(held, LEAST_HELD, 1.0)
-        stored = draw.prices[TOP, k] * draw.levels[TOP, k] * opening.gains[k] / (draw.needed_input[k] + TINY)
+        stored = draw.prices[TOP, k] * draw.levels[TOP, k] * gram[k, k].real / (draw.needed_input[k] + TINY)
         held = opening.held[HARVEST, k] * exp(rates[HARVEST_FLOOR_RATE] * _nudge(stored / (BITS_PER_NAT * price)))
-        lower = draw.levels[LEVELS, k] / (draw.levels[TOP, k] + TINY)
-        opening.held[HARVEST, k] = clip(held, at_least(lower, LEAST_HELD), 1.0)
+        opening.held[HARVEST, k] = clip(held, opening.least_held[k], 1.0)
 
 
 def aim(setting: Setting, point: Point, beams: Beams, opening: Opening, power: Lanes) -> None:

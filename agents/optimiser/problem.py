@@ -4,7 +4,7 @@ Received powers are in units of the whole noise σ² + σ²_id, the transmit pow
 user's harvest in units of its own threshold.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agents.optimiser.lanes.notation import Table
 
@@ -86,8 +86,8 @@ class Draw(NamedTuple):
     levels: Table
     prices: Table
     """[2·LEVELS, K]: each unit by which the rate (first) or the harvest falls short of a level costs its price."""
-    kinks: Any
-    """Plain truth values [2·LEVELS]: whether any user has a price there."""
+    kinks: Table
+    """[2·LEVELS]: 1 where any user has a price, and otherwise 0."""
     curve: Table
     """The logarithm of the harvester's output, on an even grid of the logarithm of its input."""
     exchange: Table
@@ -109,4 +109,3 @@ class Effort(NamedTuple):
     """Of all rounds together. An opening's step counts as half."""
     lap_steps: int
     most_laps: int
-    tune: Any

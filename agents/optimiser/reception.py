@@ -10,6 +10,7 @@ from typing import NamedTuple
 from agents.optimiser.lanes.notation import Index, Lanes, at_most, clip, exp, log, looked_up, rounded, sqrt, where
 from agents.optimiser.problem import HARVEST, TINY, TOP, Draw, Setting
 from agents.optimiser.workspace import Users
+from polar_env.compiling import inlined
 
 BITS_PER_NAT = 1 / math.log(2)
 MOST_DEMAND = 1e6
@@ -46,6 +47,7 @@ def bump_inverse(share: Lanes) -> Lanes:
     return 2.0 * sqrt(share) / (1.0 + sqrt(1.0 - share))
 
 
+@inlined
 def harvester(setting: Setting, draw: Draw, power: Lanes) -> tuple[Lanes, Lanes]:
     """The curve's output and its slope."""
     if not setting.curved:
@@ -58,6 +60,7 @@ def harvester(setting: Setting, draw: Draw, power: Lanes) -> tuple[Lanes, Lanes]
     return output, output * rise / (setting.curve_step * (power + TINY))
 
 
+@inlined
 def demand_of(setting: Setting, draw: Draw, users: Users, k: Index) -> tuple[Lanes, Lanes]:
     """The share of the power or the time that a full harvest takes, and how fast its logarithm falls with the power."""
     power = users.signal[k] + users.background[k]
@@ -67,6 +70,7 @@ def demand_of(setting: Setting, draw: Draw, users: Users, k: Index) -> tuple[Lan
     return draw.needed_input[k] / power, 1.0 / power
 
 
+@inlined
 def allowed(setting: Setting, users: Users, k: Index, demand: Lanes) -> Lanes:
     """1 - h: the most that the search lets the harvester take."""
     if setting.values_harvest:
@@ -79,12 +83,14 @@ def slack_for(split: Lanes, demand: Lanes) -> Lanes:
     return clip(split * (split - 1.0 + demand) / (demand + TINY), 0.0, 1.0)
 
 
+@inlined
 def useful_and_clutter(setting: Setting, users: Users, k: Index) -> tuple[Lanes, Lanes]:
     """The SINR's numerator and denominator before the split, after the loss ξ = δ·signal."""
     lost = setting.csi_uncertainty * users.signal[k]
     return users.signal[k] - lost, users.background[k] + (setting.users - 1) * lost
 
 
+@inlined
 def receive(setting: Setting, draw: Draw, users: Users, k: Index, slack: Lanes) -> Reception:
     power = users.signal[k] + users.background[k]
     demand, fall = demand_of(setting, draw, users, k)

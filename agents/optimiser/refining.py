@@ -14,16 +14,22 @@ from agents.optimiser.lanes.notation import (
     highest,
     lane,
     rounded,
+    squared,
+    summed,
     where,
 )
 from agents.optimiser.lanes.products import product
 from agents.optimiser.lap import realise, run_lap
-from agents.optimiser.problem import HARVEST, RATE, Draw, Effort, Nodes, Setting
+from agents.optimiser.problem import HARVEST, RATE, TINY, Draw, Effort, Nodes, Setting
 from agents.optimiser.reward import transmit_power
 from agents.optimiser.settling import settle
 from agents.optimiser.work import Work
 
-SNAPPING_LAPS = 4
+FIRST_SMOOTHING, SHARPENING, LEAST_SMOOTHING = 0.12, 0.7, 0.01
+"""A kink's width as a share of its level: on the first lap, its factor from lap to lap, and its least."""
+MOMENTUM = 0.3
+"""The share of a lap's gain that the laps after it may repeat."""
+SNAPPING_LAPS = 6
 LEAST_SIZE = 0.1
 """Of the reward, against which gains are measured."""
 NOTHING = -1e300
@@ -46,7 +52,11 @@ def _keep(setting: Setting, work: Work, which: int, answer: Answer) -> None:
         for j in across(count):
             beams.first_spare[j, k] = conj(beams.mixing[k, j])
     product(work.channel.ascent, beams.first_spare, work.channel.rows, count, count, antennas)
-    norm = math.sqrt(lane(beams.scale[0], which))
+    energy = TINY
+    for k in down(count):
+        for n in across(antennas):
+            energy += summed(summed(squared(work.channel.ascent[k, n]), n), k)
+    norm = math.sqrt(lane(transmit_power(setting, work.point) / energy, which))
     for k in range(count):
         answer.splits[k] = lane(work.users.splits[k], which)
         for n in range(antennas):
@@ -81,6 +91,7 @@ def refine(
     work: Work,
     answer: Answer,
     best: float,
+    opened: Lanes,
     size: float,
     steps_left: float,
 ) -> tuple[Lanes, float, int]:
@@ -88,11 +99,12 @@ def refine(
 
     A design's merit is its reward, with a bonus if it pays no penalty.
     """
-    point, users, tune = work.point, work.users, effort.tune
+    point, users = work.point, work.users
     for node in down(setting.antennas + setting.users):
         work.turns[node] = nodes.turns[node]
     snapping = SNAPPING_LAPS if setting.grid_step else 0
-    merits, smoothing, steps = NOTHING + 0.0 * point.backoff[0], tune[14], 0
+    merits, smoothing, steps = NOTHING + 0.0 * point.backoff[0], FIRST_SMOOTHING, 0
+    last = opened
     for lap in range(effort.most_laps + snapping):
         foretold, taken = run_lap(setting, nodes, draw, effort, work, smoothing, effort.tolerance * size)
         steps += taken
@@ -100,12 +112,12 @@ def refine(
             _snap(setting, work, (lap + 1) / snapping)
             realise(setting, draw, point, work.channel, work.beams, users)
         else:
-            smoothing = max(smoothing * tune[15], tune[16])
+            smoothing = max(smoothing * SHARPENING, LEAST_SMOOTHING)
         for k in down(setting.users):
             users.heed[RATE, k], users.heed[HARVEST, k] = 1.0, 1.0
         if setting.uncertain:
             measure_doubt(setting, draw, work.beams, users, transmit_power(setting, point))
-        value, paid = settle(setting, draw, users, point)
+        value, paid = settle(setting, draw, users, point, True)
         if lap + 1 < snapping:
             continue
         bonus, size = setting.feasibility_bonus, size_of(value, paid)
@@ -114,7 +126,11 @@ def refine(
         if highest(merit) > best:
             best = highest(merit)
             _keep(setting, work, best_lane(merit), answer)
-        hope = highest(at_least(foretold + where(paid <= 10.0 * bonus, bonus, 0.0), NOTHING))
-        if lap >= snapping and (hope <= best + effort.tolerance * size or steps >= steps_left):
+        foretold = at_least(foretold, value - paid)
+        hoped = foretold + MOMENTUM * at_least(foretold - last, 0.0) + where(paid <= 10.0 * bonus, bonus, 0.0)
+        hope, last = highest(at_least(hoped, NOTHING)), foretold
+        # A leader that only just misses a level gets the laps to meet it, whatever they cost.
+        nearly = highest(merit) >= best and 1e-3 * bonus < lane(paid, best_lane(merit)) < bonus
+        if lap >= snapping and not nearly and (hope <= best + effort.tolerance * size or steps >= steps_left):
             break
     return merits, size, steps

@@ -8,6 +8,7 @@ from agents.optimiser.objective import objective
 from agents.optimiser.problem import HARVEST, RATE, Draw, Setting
 from agents.optimiser.reception import BITS_PER_NAT, Reception, bump, bump_slope, receive
 from agents.optimiser.workspace import Point, Users
+from polar_env.compiling import inlined
 from polar_env.model.objectives import LEAST_POWER_SHARE
 
 MOST_BACKOFF = -math.log(LEAST_POWER_SHARE)
@@ -20,6 +21,7 @@ def transmit_power(setting: Setting, point: Point) -> Lanes:
     return exp(-MOST_BACKOFF * bump(backoff)) if setting.scales_power else 1.0 + 0.0 * backoff
 
 
+@inlined
 def reception_at(setting: Setting, draw: Draw, users: Users, point: Point, k: Index, smoothing: float) -> Reception:
     least = (CORNER * smoothing) ** 2
     return receive(setting, draw, users, k, least + (1.0 - least) * bump(point.slacks[k]))

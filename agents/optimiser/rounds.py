@@ -90,7 +90,7 @@ def draw_of(batch: Batch, index: int) -> Draw:
         shared(batch.yields),
         shared(_row(batch.levels, index)),
         shared(_row(batch.prices, index)),
-        _row(batch.kinks, index),
+        shared(_row(batch.kinks, index)),
         shared(batch.curve),
         in_lanes(batch.exchange),
     )
@@ -161,9 +161,11 @@ def _search(
         inherits = choices[INHERITS, 0] * (1.0 * (leaders[0] > NOTHING))
         opened, linked = in_lanes(features[OPENED]), in_lanes(overlaps[OPENED])
         value, paid = open_starts(setting, nodes, draw, rule, effort, work, dice.phases[done], inherits, opened, linked)
-        steps += 0.5 * effort.starts * (len(rule.steering.read) + 3)
+        steps += 0.5 * effort.starts * len(rule.steering.rates)
         left = effort.most_steps - steps
-        merits, size, taken = refine(setting, nodes, draw, effort, work, answer, leaders[0], size_of(value, paid), left)
+        merits, size, taken = refine(
+            setting, nodes, draw, effort, work, answer, leaders[0], value - paid, size_of(value, paid), left
+        )
         steps += taken
         _rank(leaders, merits)
         results[OPENED_VALUE, 0], results[OPENED_PAID, 0], results[MERIT, 0] = value, paid, merits

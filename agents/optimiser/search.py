@@ -11,7 +11,7 @@ import numpy as np
 
 from agents.optimiser.callback import Callback
 from agents.optimiser.constants import constant_rule
-from agents.optimiser.guide import CHOICES, FEATURES
+from agents.optimiser.guide import CHOICES, FEATURES, MUTED, STARVED
 from agents.optimiser.lanes.notation import LANES, Arena
 from agents.optimiser.posing import Posing
 from agents.optimiser.prices import Prices
@@ -27,28 +27,10 @@ from polar_env.data.sampler import generator
 from polar_env.model.scenario import ScenarioLike, as_scenario
 
 compiled_search = kernel(search_batch, ("agents.optimiser.lanes.machine", "agents.optimiser.lanes.elementary"))
-TUNE = dict(
-    pa=4,
-    pu=4,
-    decay=0.6,
-    hor=3,
-    mins=3,
-    steep=0.15,
-    head=4,
-    rcap=3,
-    rw=1,
-    w0=0.0,
-    ymax=0.6,
-    margin=0.05,
-    zs=0.5,
-    hope=3,
-    sm=0.15,
-    shrink=0.6,
-    minsm=0.01,
-)
 CACHE_LINE = 64
 KICKED_USERS = 2.5
 """The users whose phases a start from the best ones turns, on average."""
+QUICK_WORK = 2.3e6
 SLICE_WORK = 2e7
 """The most work, in the units of `step_work`, between two chances for Ctrl-C."""
 
@@ -61,7 +43,21 @@ def step_work(scenario: Scenario) -> float:
 
 def quick_effort(scenario: Scenario) -> Effort:
     """One round of four starts."""
-    return Effort(1, 1, 1, 1.0, 5e-4, max(2.4e6 / step_work(scenario), 25), 10, 6, np.array(list(TUNE.values()), float))
+    most_steps = max(QUICK_WORK / step_work(scenario), 25.0)
+    return Effort(1, 1, 1, worthwhile=1.0, tolerance=7e-4, most_steps=most_steps, lap_steps=16, most_laps=12)
+
+
+def opening_steps(scenario: Scenario) -> int:
+    """More users take longer to make room for each other."""
+    return min(scenario.num_users + 4, 16)
+
+
+def starts_a_lane(scenario: Scenario) -> int:
+    """The phases have more local optima as users crowd the array, and an opening is much cheaper than refining."""
+    return max(
+        1,
+        min(round(scenario.num_users**2 / (3 * scenario.num_antennas)), 3, int(quick_effort(scenario).most_steps / 40)),
+    )
 
 
 def usable_cores() -> int:
@@ -69,10 +65,12 @@ def usable_cores() -> int:
 
 
 @lru_cache(maxsize=8)
-def roll_dice(users: int, rounds: int, starts: int, seed: int) -> Dice:
+def roll_dice(users: int, rounds: int, starts: int, seed: int, scales_power: bool) -> Dice:
     """Each kind has its own branch of the seed, so more rounds begin with the same ones."""
     thresholds = generator(seed, "agent", 0).logistic(size=(rounds, CHOICES, users, LANES))
     thresholds[0, :, :, 0] = 0
+    if scales_power:  # Sending nearly nothing is a basin of its own, so one start gives up every level.
+        thresholds[0, [STARVED, MUTED], :, -1] = -np.inf
     whims = np.empty((rounds, 3, 1, LANES))
     places = np.linspace(-1, 1, LANES)
     whims[:, 0], whims[:, 1], whims[:, 2] = (
@@ -129,10 +127,12 @@ class Search:
     ) -> None:
         self.scenario = scenario = as_scenario(scenario)
         self.posing, users = Posing(scenario), scenario.num_users
-        self.rule = rule or constant_rule(users / scenario.num_antennas, 8)
+        self.rule = rule or constant_rule(users / scenario.num_antennas, opening_steps(scenario))
         effort = effort or quick_effort(scenario)
         self.effort = effort if self.posing.setting.turns else effort._replace(starts=1)
-        self.dice = roll_dice(users, self.effort.most_rounds, self.effort.starts, seed)
+        self.dice = roll_dice(
+            users, self.effort.most_rounds, self.effort.starts, seed, self.posing.setting.scales_power
+        )
         counter = Arena(lanes=0)
         new_work(counter, users, scenario.num_antennas, self.rule.steering.write.shape[1], len(self.rule.guide.read))
         self._numbers = counter.used

@@ -16,10 +16,12 @@ from agents.optimiser.reception import (
 )
 from agents.optimiser.reward import transmit_power
 from agents.optimiser.workspace import Point, Users
+from polar_env.compiling import inlined
 
-PRESENT, BALANCED, NUDGED, FILLING, DECODING = range(5)
-"""The candidates: the present split; the one that balances the rate's worth against the harvest's; a little more
-than fills the harvest; the one that just fills it; and decoding alone."""
+PRESENT, DECODING, HARVESTING = range(2 * LEVELS, 2 * LEVELS + 3)
+"""The candidates for a split, after one for each kink: the present one, decoding alone and harvesting alone."""
+DOUBTED = 1e-3
+"""What counts of a gain at present worths, under an objective whose worths change with the gain."""
 SAFETY = 1 + 1e-6
 """Levels are met by this factor, so that rounding the action cannot miss them."""
 
@@ -31,47 +33,66 @@ def _stationary_split(setting: Setting, useful: Lanes, clutter: Lanes, exchange_
     return 2.0 * setting.decoder_noise * (level - 1.0) / (useful + 2.0 * clutter + root)
 
 
-def _balanced_split(setting: Setting, draw: Draw, users: Users, k: Index, demand: Lanes) -> Lanes:
+def _balanced_split(setting: Setting, draw: Draw, users: Users, kink: int, k: Index, demand: Lanes) -> Lanes:
     """The best split while the harvest is short: where the rate just meets its level, if that is worth its cost."""
     useful, clutter = useful_and_clutter(setting, users, k)
-    level, worth = draw.levels[0, k] * SAFETY, at_least(users.rate_worth[k], 0.0)
+    level, worth = draw.levels[kink, k] * SAFETY, at_least(users.rate_worth[k], 0.0)
+    if kink == 0:
+        worth = worth + draw.prices[1, k]
     if setting.switches_time:
         return level / (BITS_PER_NAT * log(1.0 + useful / (clutter + setting.decoder_noise)) + 1e-30)
     sinr = exp(at_most(level, 200.0) / BITS_PER_NAT) - 1.0
     just_decodes = sinr * setting.decoder_noise / at_least(useful - sinr * clutter, 1e-30)
     per_cost = demand / ((draw.prices[LEVELS, k] + draw.prices[TOP, k]) * draw.levels[TOP, k] + 1e-30)
     low = _stationary_split(setting, useful, clutter, worth * per_cost)
-    return clip(just_decodes, low, _stationary_split(setting, useful, clutter, (worth + draw.prices[0, k]) * per_cost))
+    return clip(
+        just_decodes, low, _stationary_split(setting, useful, clutter, (worth + draw.prices[kink, k]) * per_cost)
+    )
 
 
+@inlined
 def _penalty(setting: Setting, draw: Draw, users: Users, side: int, k: Index, amount: Lanes) -> Lanes:
     if setting.uncertain:
         return smooth_penalty(draw, users, side, k, amount)[0]
     return exact_penalty(draw, users, side, k, amount)
 
 
-def settle(setting: Setting, draw: Draw, users: Users, point: Point) -> tuple[Lanes, Lanes]:
-    """Give each user its best split. Return the objective, and the penalties; on estimated channels, their mean."""
-    paid = 0.0
+@inlined
+def _candidate(setting: Setting, draw: Draw, users: Users, candidate: int, k: Index, demand: Lanes) -> Lanes:
+    if candidate < LEVELS:
+        return clip(_balanced_split(setting, draw, users, candidate, k, demand), 0.0, 1.0)
+    if candidate <= TOP:  # The split that just meets this level of the harvest.
+        share = draw.levels[candidate, k] / (draw.levels[TOP, k] + TINY) * users.heed[HARVEST, k]
+        return at_least(1.0 - SAFETY * share * demand, 0.0)
+    return (1.0 if candidate == DECODING else 0.0) + 0.0 * demand
+
+
+def settle(setting: Setting, draw: Draw, users: Users, point: Point, climbed: bool) -> tuple[Lanes, Lanes]:
+    """Give each user its best split. Return the objective, and the penalties; on estimated channels, their mean.
+
+    `climbed` says that the present splits come from a lap, so that the users' rates and worths are theirs.
+    """
+    paid, wary = 0.0, climbed and setting.couples_users
     for k in down(setting.users):
         demand = demand_of(setting, draw, users, k)[0]
-        most, filling = allowed(setting, users, k, demand), 1.0 - SAFETY * demand * users.heed[HARVEST, k]
+        most, rate, harvest = allowed(setting, users, k, demand), users.rates[k], users.harvests[k]
         best, best_slack = -1e300 + 0.0 * demand, bump(point.slacks[k])
-        for candidate in range(DECODING + 1):
-            if candidate == PRESENT:
-                slack = best_slack
-            elif candidate == BALANCED:
-                slack = slack_for(clip(_balanced_split(setting, draw, users, k, demand), 0.0, 1.0), most)
-            elif candidate == DECODING:
-                slack = 1.0 + 0.0 * demand
-            else:
-                slack = slack_for(at_least(filling, 0.0) + (0.01 * demand if candidate == NUDGED else 0.0), most)
+        present = best_slack
+        for candidate in range(HARVESTING + setting.values_harvest):
+            if candidate in (1, LEVELS) and not draw.kinks[candidate]:
+                continue
+            slack = present
+            if candidate != PRESENT:
+                slack = slack_for(_candidate(setting, draw, users, candidate, k, demand), most)
             got = receive(setting, draw, users, k, slack)
             penalty = _penalty(setting, draw, users, RATE, k, got.rate)
             penalty = penalty + _penalty(setting, draw, users, HARVEST, k, got.harvest)
-            value = users.rate_worth[k] * got.rate + users.harvest_worth[k] * got.harvest - penalty
-            better = value > best
-            best, best_slack = where(better, value, best), where(better, slack, best_slack)
+            value = users.rate_worth[k] * got.rate + users.harvest_worth[k] * got.harvest
+            if wary:
+                now = users.rate_worth[k] * rate + users.harvest_worth[k] * harvest
+                value = at_most(value, now) + DOUBTED * got.rate
+            better = value - penalty > best
+            best, best_slack = where(better, value - penalty, best), where(better, slack, best_slack)
             users.splits[k] = where(better, got.split, users.splits[k])
             users.rates[k] = where(better, got.rate, users.rates[k])
             users.harvests[k] = where(better, got.harvest, users.harvests[k])

@@ -7,6 +7,7 @@ from agents.optimiser.beaming import deliver
 from agents.optimiser.doubt import measure_doubt
 from agents.optimiser.guide import (
     FAVOURED,
+    HELD,
     INHERITS,
     LOOSE,
     MUTED,
@@ -21,8 +22,9 @@ from agents.optimiser.guide import (
 from agents.optimiser.lanes.notation import Lanes, Table, at_least, down, in_lanes, part, where
 from agents.optimiser.opening import Steering, bound_and_invert, open_phases
 from agents.optimiser.polarizing import align, polarize
-from agents.optimiser.powering import aim, share_power
-from agents.optimiser.problem import HARVEST, LEVELS, RATE, Draw, Effort, Nodes, Setting
+from agents.optimiser.powering import LEAST_HELD, aim, essential, share_power
+from agents.optimiser.problem import HARVEST, LEVELS, RATE, TINY, TOP, Draw, Effort, Nodes, Setting
+from agents.optimiser.reward import transmit_power
 from agents.optimiser.settling import settle
 from agents.optimiser.work import Work
 
@@ -62,7 +64,9 @@ def choose(setting: Setting, draw: Draw, work: Work, thresholds: Table, choices:
         users.heed[RATE, k], users.heed[HARVEST, k] = 1.0 - choices[MUTED, k], 1.0 - choices[STARVED, k]
         opening.looseness[k] = 1.0 + LOOSENESS * choices[LOOSE, k]
         worth = draw.rate_worth[k] * (per_cost + setting.least_weight / setting.users) + draw.prices[1, k]
-        opening.worths[k] = worth
+        lower = draw.levels[LEVELS, k] / (draw.levels[TOP, k] + TINY)
+        held = essential(draw, k) * where(choices[HELD, k] > 0.0, 1.0, LEAST_HELD)
+        opening.worths[k], opening.least_held[k] = worth, at_least(lower, held)
         favour = where(choices[MUTED, k] > 0.0, NEGLECT, where(choices[FAVOURED, k] > 0.0, FAVOUR, 1.0))
         opening.favour[k] = (worth + 1e-3) * favour
         users.least_logits[k] = -math.log(setting.users)
@@ -71,9 +75,12 @@ def choose(setting: Setting, draw: Draw, work: Work, thresholds: Table, choices:
 
 
 def first_design(setting: Setting, draw: Draw, work: Work) -> tuple[Lanes, Lanes]:
-    """Turn an opened start into a settled point. Return its objective and its penalties."""
+    """Turn an opened start into a settled point. Return its objective and its penalties.
+
+    These are reckoned on the interference that the floors were set for. They then foretell the refined reward much
+    better than the true ones, which pay in full for every floor that is slightly off.
+    """
     point, beams, users = work.point, work.beams, work.users
-    polarize(setting, draw, point, work.channel)
     bound_and_invert(setting, work.channel, beams)
     share_power(setting, draw, beams, users, work.opening)
     power = share_power(setting, draw, beams, users, work.opening)
@@ -81,10 +88,16 @@ def first_design(setting: Setting, draw: Draw, work: Work) -> tuple[Lanes, Lanes
     for k in down(setting.users):
         users.rate_worth[k], users.harvest_worth[k] = work.opening.worths[k], 0.0
         users.leak[k], users.headroom[k], point.slacks[k] = 0.0, 1.0, 0.0
-    deliver(setting, point, beams, users, power)
     if setting.uncertain:
+        deliver(setting, point, beams, users, power)
         measure_doubt(setting, draw, beams, users, power)
-    return settle(setting, draw, users, point)
+    else:
+        beams.scale[0] = 1.0
+        for k in down(setting.users):
+            beams.energies[k] = work.opening.powers[k]
+    for _ in range(1 + (setting.callback != 0)):  # A user's own objective tells its worths at the first.
+        value, paid = settle(setting, draw, users, point, False)
+    return value, paid
 
 
 def first_phases(setting: Setting, nodes: Nodes, draw: Draw, work: Work, offsets: Table, inherits: Lanes) -> None:
@@ -158,4 +171,7 @@ def open_starts(
             promise = value - paid + consensus(work.thought, PROMISE, setting.users) * promise_unit(value, paid)
             _swap_kept(setting, work, promise > best, start == effort.starts - 1)
             best = at_least(promise, best)
+            if start == effort.starts - 1:
+                polarize(setting, draw, work.point, work.channel)
+    deliver(setting, work.point, work.beams, work.users, transmit_power(setting, work.point))
     return value, paid

@@ -53,9 +53,10 @@ def new_point(arena: Arena, users: int, antennas: int) -> Point:
 class Channel(NamedTuple):
     """The effective channel at the present polarizations."""
 
-    vertical: Table
+    tilts: Table
+    """Each node's exp(jα)."""
     horizontal: Table
-    """Each node's two port weights, cos α and sin α·exp(-jψ)."""
+    """The weight of its horizontal port, sin α·exp(-jψ). That of its vertical port is cos α."""
     rows: Table
     """X [K, N], whose rows are h_kᴴ."""
     with_antennas: Table
@@ -73,7 +74,7 @@ class Channel(NamedTuple):
 
 def new_channel(arena: Arena, users: int, antennas: int) -> Channel:
     return Channel(
-        vector(arena, users + antennas),
+        complex_vector(arena, users + antennas),
         complex_vector(arena, users + antennas),
         complex_matrix(arena, users, antennas),
         complex_matrix(arena, users, antennas),
@@ -129,7 +130,7 @@ class Users(NamedTuple):
     leak: Table
     """That leak, at the whole power budget."""
     headroom: Table
-    """The factor by which the harvest may exceed its full level. At 1 the top kink is out of reach, and needs no smoothing."""
+    """The factor by which a smoothed harvest may exceed its top level; 1 before the first lap."""
     heed: Table
     """[2, K]: 1, or 0 while a start ignores the user's rate (first) or harvest."""
     widths: Table
@@ -197,6 +198,8 @@ class Opening(NamedTuple):
     """Each phase's last scaled gradient, and its last step."""
     held: Table
     """[2, K]: the part of each user's level of rate, and of harvest, for which power is reserved."""
+    least_held: Table
+    """[K]: the least of that part, for the harvest."""
     worths: Table
     """[K]: about what each user's rate is worth."""
     looseness: Table
@@ -220,6 +223,7 @@ def new_opening(arena: Arena, users: int, antennas: int, width: int) -> Opening:
         vector(arena, nodes),
         vector(arena, nodes),
         matrix(arena, 2, users),
+        vector(arena, users),
         vector(arena, users),
         vector(arena, users),
         vector(arena, users),

@@ -5,23 +5,34 @@ import math
 import torch
 
 from agents.optimiser.rounds import MERIT
-from agents.optimiser.search import Search, new_trace
+from agents.optimiser.search import Search, new_trace, opening_steps
 from agents.training.gradient import GradientLearner
 from agents.training.spread import draw_scenario, validation_spread
 from agents.training.torch_state import group, load_weights
 from agents.training.weights_file import Checkpoint
 from agents.unrolled.agent import UnrolledOptions, UnrolledSolver, effort_of, weights_in
 from agents.unrolled.losses import guide_loss, opened_rewards, opening_gain
-from agents.unrolled.network import guide_of, initial_weights, is_version_1, migrated, rule_of, steering_of
+from agents.unrolled.network import (
+    OPENING_WEIGHTS,
+    guide_of,
+    initial_weights,
+    is_version_1,
+    migrated,
+    rule_of,
+    steering_of,
+)
 from agents.unrolled.recipe import UnrolledRecipe, bytes_per_draw
 from polar_env import Scenario, channels_from_observation
 from polar_env.arrays import Actions, Array, Observations
-from polar_env.data.sampler import ChannelSampler, generator
+from polar_env.data.sampler import ChannelSampler, Pool, generator
 from polar_env.model.estimation import posterior
 
-ROUNDS = 4
-"""That the search runs on each training draw, whatever the guide expects of them."""
-OPENING_WEIGHT = 10.0
+STEPS_A_ROUND, LEAST_ROUNDS, MOST_ROUNDS = 100, 2, 8
+"""Training runs as many rounds as the agent could afford, whatever the guide expects of them."""
+OPENING_EVERY, OPENING_RATE = 4, 0.25
+"""The opening learns at every fourth iteration, at this share of the rate: its gradient is dearer, and less noisy."""
+VALIDATION_STARTS = 8
+"""Fixed, so that weights cannot win a validation by searching for longer."""
 
 
 class UnrolledLearner(GradientLearner):
@@ -29,7 +40,15 @@ class UnrolledLearner(GradientLearner):
     recipe: UnrolledRecipe
     network: torch.nn.ParameterDict
     betas = (0.9, 0.99)
-    max_gradient_norm = 1.0
+    max_gradient_norm = 5.0
+
+    def __init__(
+        self, scenario: Scenario, recipe: UnrolledRecipe, device: str, pool: Pool | None, start: Checkpoint | None
+    ) -> None:
+        super().__init__(scenario, recipe, device, pool, start)
+        of_guide = [weight for name, weight in self.network.items() if name not in OPENING_WEIGHTS]
+        groups = [{"params": of_guide}, {"params": [self.network[name] for name in OPENING_WEIGHTS]}]
+        self.optimiser = torch.optim.Adam(groups, betas=self.betas)
 
     def bytes_per_draw(self, scenario: Scenario) -> int:
         return bytes_per_draw(scenario)
@@ -56,22 +75,28 @@ class UnrolledLearner(GradientLearner):
         channels, variance = posterior(scenario, channels_from_observation(scenario, draws.observations.astype(float)))
         error = None if scenario.estimation_nmse_db is None else variance
 
-        effort = effort_of(scenario)._replace(least_rounds=ROUNDS, most_rounds=ROUNDS, most_steps=math.inf)
-        search = Search(scenario, rule_of(self.weights(), scenario), effort, int(rng.integers(2**63)), threads=1)
-        trace = new_trace(scenario.num_users, count, ROUNDS)
+        effort = effort_of(scenario)
+        rounds = min(max(round(effort.most_steps / STEPS_A_ROUND), LEAST_ROUNDS), MOST_ROUNDS)
+        effort = effort._replace(least_rounds=rounds, most_rounds=rounds, most_steps=math.inf)
+        steps = opening_steps(scenario)
+        search = Search(scenario, rule_of(self.weights(), scenario, steps), effort, int(rng.integers(2**63)), threads=1)
+        trace = new_trace(scenario.num_users, count, rounds)
         search.solve(channels, error=error, trace=trace)
 
         weights = dict(self.network.items())
-        offsets = rng.uniform(0, 2 * math.pi, (count, scenario.num_users)) * (rng.random((count, 1)) < 0.75)
-        batch = search.posing.batch(channels, None, error)
-        value, paid = opened_rewards(search.posing, batch, steering_of(weights, scenario), offsets, error is not None)
-        objective = OPENING_WEIGHT * opening_gain(value, paid) - guide_loss(
-            guide_of(weights), trace, search.effort.starts > 1
-        )
+        objective = -guide_loss(guide_of(weights), trace, search.effort.starts > 1)
+        if iteration % OPENING_EVERY == 1:
+            offsets = rng.uniform(0, 2 * math.pi, (count, scenario.num_users)) * (rng.random((count, 1)) < 0.75)
+            batch, steering = search.posing.batch(channels, None, error), steering_of(weights, scenario, steps)
+            value, paid = opened_rewards(search.posing, batch, steering, offsets, error is not None)
+            objective = objective + opening_gain(steering, value - paid)
+            self.optimiser.param_groups[1]["lr"] = OPENING_RATE * self.recipe.rate_at(iteration)
         return objective, float(trace.results[:, :, MERIT].max((1, 2, 3)).mean())
 
     def act(self, scenario: Scenario, observations: Observations) -> Actions:
-        return UnrolledSolver(scenario, UnrolledOptions(threads=1), self.weights()).act(observations)
+        return UnrolledSolver(scenario, UnrolledOptions(threads=1, starts=VALIDATION_STARTS), self.weights()).act(
+            observations
+        )
 
     def validation_scenarios(self, scenario: Scenario) -> list[Scenario]:
         return validation_spread() if self.recipe.spread else [scenario]

@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.optimiser.guide import CHOICES, INHERITS, PROMISE, REGRET, Guide, advise, new_thought
+from agents.optimiser.guide import CHOICES, INHERITS, MUTED, PROMISE, REGRET, STARVED, Guide, advise, new_thought
 from agents.optimiser.lanes.notation import LANES, Arena, Table, shared
 from agents.optimiser.opening import Steering, open_phases
 from agents.optimiser.posing import Posing
 from agents.optimiser.problem import Draw
-from agents.optimiser.refining import LEAST_SIZE
 from agents.optimiser.rounds import BEFORE, MERIT, OPENED, OPENED_PAID, OPENED_VALUE, SIZE, Batch, Trace, nodes_of
 from agents.optimiser.starting import choose, first_design, first_phases, promise_unit
 from agents.optimiser.work import new_work
@@ -42,12 +41,11 @@ def _with_capped_gradients(steering: Steering, lanes: int) -> Steering:
     if copies.requires_grad:
         copies.register_hook(cap)
     read, write, loading, rates = copies.split([part.numel() for part in steering])
-    steps = len(steering.read)
     return Steering(
         read.view(*steering.read.shape, -1),
         write.view(*steering.write.shape, -1),
         loading.view(1, 1, -1),
-        rates.view(steps, -1, 1, lanes),
+        rates.view(len(steering.rates), -1, 1, lanes),
     )
 
 
@@ -63,7 +61,7 @@ def opened_rewards(
         *(_in_lanes(each, device) for each in (batch.errors, batch.worths, batch.needed_inputs, batch.yields[None])),
         _in_lanes(batch.levels, device),
         _in_lanes(batch.prices, device),
-        batch.kinks[0],
+        _in_lanes(batch.kinks, device),
         _in_lanes(batch.curve[None], device),
         _in_lanes(batch.exchange, device),
     )
@@ -79,9 +77,13 @@ def opened_rewards(
     return value.flatten(), paid.flatten()
 
 
-def opening_gain(value: Tensor, paid: Tensor) -> Tensor:
-    """The mean reward, as a share of its size."""
-    return (value - paid).mean() / (value.abs() + paid + LEAST_SIZE).mean().detach()
+def opening_gain(steering: Steering, rewards: Tensor) -> Tensor:
+    """A number whose gradient is that of the mean reward at unit length, so that every scenario counts the same."""
+    learned = [part for part in steering if part.requires_grad]
+    gradients = torch.autograd.grad(rewards.mean(), learned, materialize_grads=True)
+    length = torch.cat([gradient.flatten() for gradient in gradients]).norm() + 1e-30
+    slopes = [(part * gradient).sum() for part, gradient in zip(learned, gradients, strict=True)]
+    return torch.stack(slopes).sum() / length
 
 
 def advice_on(weights: Guide, trace: Trace, moment: int) -> Tensor:
@@ -122,7 +124,9 @@ def guide_loss(weights: Guide, trace: Trace, ranks: bool) -> Tensor:
     if ranks:
         value, paid = results[OPENED_VALUE], results[OPENED_PAID]
         foretold = value - paid + advice_on(weights, trace, OPENED)[PROMISE].mean(0) * promise_unit(value, paid)
-        missed = (foretold - merits) / size
-        missed = missed - missed.mean((1, 2), keepdim=True)  # Only the order within a draw counts.
+        whole = (chosen[STARVED] + chosen[MUTED]).amax(0) == 0  # Other starts were opened under another reward.
+        missed = (foretold - merits) / size * whole
+        # Only the order within a draw counts.
+        missed = (missed - missed.sum((1, 2), keepdim=True) / whole.sum((1, 2), keepdim=True).clamp(min=1)) * whole
         loss = loss + 0.1 * torch.log1p((missed / (5 * GAIN_UNIT)).square()).mean()
     return loss

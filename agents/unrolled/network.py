@@ -36,7 +36,6 @@ def initial_weights(rng: np.random.Generator) -> dict[str, Real]:
         "phase_write": matrix(STEP_OUTPUTS, PHASE_WIDTH, 0.1),
         "opening": matrix(OPENING_STEPS * 2 * PHASE_WIDTH, SETTING, 0.1),
         "first_weight": np.array([0.0, -4.5]),
-        "rates": np.zeros((OPENING_STEPS * 4, SETTING)),
         "guide_direct": np.zeros((ADVICE, FEATURES)),
         "guide_read": matrix(GUIDE_WIDTH, FEATURES, 1.5),
         "guide_mix": matrix(GUIDE_WIDTH, 3 * GUIDE_WIDTH, 1.5),
@@ -53,7 +52,7 @@ def migrated(old: Weights, rest: Weights) -> Weights:
     return rest | {name: old[name] for name in OPENING_WEIGHTS}
 
 
-def steering_of(weights: Weights, scenario: Scenario, steps: int = OPENING_STEPS) -> Steering:
+def steering_of(weights: Weights, scenario: Scenario, steps: int) -> Steering:
     """A longer opening takes some of the trained steps twice."""
     read, xp = weights["phase_read"], namespace(weights["phase_read"])
     crowding = min(scenario.num_users / scenario.num_antennas, 1.0)
@@ -61,12 +60,11 @@ def steering_of(weights: Weights, scenario: Scenario, steps: int = OPENING_STEPS
     which = np.linspace(0, OPENING_STEPS - 1, steps).round().astype(int).tolist()
     by_side = (weights["opening"] @ setting).reshape(OPENING_STEPS, 2, -1) + read @ like(FEATURE_OFFSETS, read)
     by_feature = xp.broadcast_to(read * like(FEATURE_SCALES, read), (steps, *read.shape))
-    rates = like(constant_rates(OPENING_STEPS), read) * xp.exp(weights["rates"] @ setting).reshape(OPENING_STEPS, -1)
     return Steering(
         xp.concat([by_feature, by_side[which].mT], axis=2),
         weights["phase_write"],
         xp.exp(-weights["first_weight"] @ setting[:2])[None],
-        rates[which],
+        like(constant_rates(steps), read),
     )
 
 
@@ -75,7 +73,7 @@ def guide_of(weights: Weights) -> Guide:
     return Guide(direct, weights["guide_read"], weights["guide_mix"], weights["guide_write"])
 
 
-def rule_of(weights: dict[str, Real], scenario: Scenario, steps: int = OPENING_STEPS) -> Rule:
+def rule_of(weights: dict[str, Real], scenario: Scenario, steps: int) -> Rule:
     """For the compiled search."""
     steering, guide = steering_of(weights, scenario, steps), guide_of(weights)
     return Rule(*(type(part)(*(np.array(each, np.float64, order="C") for each in part)) for part in (steering, guide)))

@@ -23,4 +23,6 @@ class UnrolledRecipe(Recipe):
             raise InputError(
                 "unrolled-gnn decides each slot alone; train it on a one-step scenario, or train price-gnn"
             )
+        if self.spread and scenario != Scenario():
+            raise InputError("spread draws its own scenarios, so the scenario and its fields would have no effect")
         self.require_batch_fits(bytes_per_draw(scenario))

@@ -1,11 +1,10 @@
 """What is timed. Each group yields a case's name, the items that one call handles, and the call."""
 
 import gc
-import itertools
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,119 +12,171 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 import agents
-from agents.registry import learner_of
+from agents.registry import learner_of, recipe_class_of
 from agents.train_by_name import recipe_of
 from agents.training.checkpoint import shipped
-from polar_env import ENV_ID, ChannelFile, Compact, CompactVector, InputError, Scenario, evaluate, score
+from polar_env import ChannelFile, InputError, Scenario, budgets, evaluate, score
+from polar_env.arrays import Observations
 from polar_env.data.export import write_channels
 from polar_env.data.sampler import ChannelSampler, draws_within, generator
+from polar_env.envs.forms import FORMS
+from polar_env.envs.registration import env_id
 
 Case = tuple[str, int, Callable[[], object]]
-BATCH_BYTES = 2**23
-BATCH_BUDGET_S = 4.0
+BATCH_BUDGET_S = 0.8
+STEPS_A_CALL = 256
 
 
 class Setting(NamedTuple):
     scenario: Scenario
     device: str
     folder: Path
+    agents: list[str]
+    threads: int
 
     def batch(self, most: int) -> int:
-        return draws_within(self.scenario, BATCH_BYTES, most)
+        return draws_within(self.scenario, budgets.WORKING, most)
 
     def sampler(self) -> ChannelSampler:
         return ChannelSampler(self.scenario, generator(0, "validation"))
 
 
-def _episode(env: gym.Env[Any, Any]) -> Callable[[], object]:
+def _stepping(env: gym.Env[Any, Any]) -> Callable[[], object]:
+    """One step, with the reset that it may call for."""
     env.reset(seed=0)
     action = env.action_space.sample()
-    return lambda: (env.reset(), env.step(action))
+    return lambda: any(env.step(action)[2:4]) and env.reset()
+
+
+def _env_id(scenario: Scenario, form: str | None = None) -> str:
+    return env_id("office" if scenario.sequential else "paper", form)
 
 
 def envs(setting: Setting) -> Iterator[Case]:
-    count = setting.batch(256)
-    yield "single env", 1, _episode(gym.make(ENV_ID, scenario=setting.scenario))
-    yield "single env, compact", 1, _episode(Compact(gym.make(ENV_ID, scenario=setting.scenario)))
-    native = gym.make_vec(ENV_ID, count, scenario=setting.scenario)
-    for name, env in (("vector env", native), ("vector env, compact", CompactVector(native))):
-        env.reset(seed=0)
-        yield name, count, partial(env.step, env.action_space.sample())
+    scenario, count = setting.scenario, setting.batch(256)
+    for form in (None, *FORMS):
+        suffix, single = f", {form}" if form else "", _stepping(gym.make(_env_id(scenario, form), scenario=scenario))
+        vector = gym.make_vec(_env_id(scenario, form), count, scenario=scenario)
+        vector.reset(seed=0)
+        several = partial(vector.step, vector.action_space.sample())
+        single(), several()  # These may compile.
+        steps = setting.batch(STEPS_A_CALL)  # Draws are made in blocks, so one step alone says little.
+        yield f"single env{suffix}", steps, partial(_repeat, single, steps)
+        yield f"vector env{suffix}", count, several
+
+
+def _repeat(call: Callable[[], object], times: int) -> None:
+    for _ in range(times):
+        call()
 
 
 def adapters(setting: Setting) -> Iterator[Case]:
     """Collecting rollouts: a policy's forward pass, a step, and Stable-Baselines3's bookkeeping."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.logger import Logger
 
     from agents.rl.vec_env import PolarVecEnv
 
     count, steps = setting.batch(256), 4
-    singles = make_vec_env(lambda: gym.make(ENV_ID, scenario=setting.scenario), count)
+    singles = make_vec_env(lambda: gym.make(_env_id(setting.scenario), scenario=setting.scenario), count)
     for name, env in (("PolarVecEnv", PolarVecEnv(count, setting.scenario)), ("DummyVecEnv", singles)):
+        # A learner that stops after collecting, since only that part depends on the env.
         model = PPO("MlpPolicy", env, n_steps=steps, batch_size=count * steps, device=setting.device)
-        _, callback = model._setup_learn(1)
-        yield (
-            f"rollouts, {name}",
-            count * steps,
-            partial(model.collect_rollouts, env, callback, model.rollout_buffer, steps),
-        )
+        vars(model)["train"] = lambda: None
+        collect = partial(model.learn, count * steps, reset_num_timesteps=False, log_interval=None)
+        model.set_logger(Logger(None, []))
+        collect()
+        yield f"rollouts, {name}", count * steps, collect
 
 
 def _small_recipe(name: str, setting: Setting) -> dict[str, int]:
-    small = {"batch_size": max(2, setting.batch(32))}
-    return small | {"episodes_per_iteration": small["batch_size"]} if name in ("ppo", "sac", "td3") else small
+    size = 2 if setting.scenario.sequential else max(2, setting.batch(32))
+    small = {"batch_size": size, "episodes_per_iteration": size, "tries": 1}
+    return {field: value for field, value in small.items() if field in recipe_class_of(name).model_fields}
 
 
-def _agent(name: str, setting: Setting) -> Any:
+def _agent(name: str, setting: Setting, threads: int) -> Any:
     """Where no weights are shipped, those of one training step take the same time."""
     checkpoint = None
     if agents.AGENTS[name].learner and not shipped(name, setting.scenario):
         recipe: dict[str, Any] = _small_recipe(name, setting) | {"iterations": 1, "validation_episodes": 1}
         checkpoint = agents.train(name, setting.scenario, setting.folder / name, overwrite=True, **recipe)
-    return agents.make(name, setting.scenario, checkpoint=checkpoint, device=setting.device)
+    return agents.make(name, setting.scenario, checkpoint=checkpoint, device=setting.device, threads=threads)
+
+
+def _observations(setting: Setting, count: int) -> Observations:
+    """On a sequential scenario, those of the first slot."""
+    return gym.make_vec(_env_id(setting.scenario), count, scenario=setting.scenario).reset(seed=0)[0]
+
+
+def _act_on_each(agent: Any, inputs: Iterable[Observations]) -> None:
+    for observation in inputs:
+        if hasattr(agent, "reset"):
+            agent.reset()
+        agent.act(observation)
+
+
+def _affordable(agent: Any, observations: Observations, budget_s: float) -> int:
+    """How many decisions fit the budget. The first may compile, so the second is timed."""
+    _act_on_each(agent, observations[:1])
+    began = time.perf_counter()
+    _act_on_each(agent, observations[:1])
+    return max(1, min(len(observations), int(budget_s / (time.perf_counter() - began))))
 
 
 def decisions(setting: Setting) -> Iterator[Case]:
-    observations = setting.sampler().draw(setting.batch(1024)).observations
-    for name in agents.AGENTS:
+    observations = _observations(setting, setting.batch(1024))
+    for name in setting.agents:
         try:
             gc.collect()  # Stable-Baselines3's models hold their buffers in cycles.
-            agent = _agent(name, setting)
+            agent = _agent(name, setting, setting.threads)
         except InputError as refusal:
             print(f"skipped: {refusal}", file=sys.stderr)
             continue
-        began, turns = time.perf_counter(), itertools.cycle(observations)
-        agent.act(observations[0])
-        count = min(len(observations), int(BATCH_BUDGET_S / (time.perf_counter() - began)))
-        yield f"{name}, alone", 1, lambda agent=agent, turns=turns: agent.act(next(turns))  # type: ignore[misc]
+        count = _affordable(agent, observations, BATCH_BUDGET_S)
+        alone = observations[: -(-count // 4)]
+        yield f"{name}, alone", len(alone), partial(_act_on_each, agent, alone)
         if count > 1:
-            yield f"{name}, in a batch", count, partial(agent.act, observations[:count])
+            yield f"{name}, in a batch", count, partial(_act_on_each, agent, [observations[:count]])
+
+
+def threading(setting: Setting) -> Iterator[Case]:
+    """One batch of `multistart`, on one thread and on two."""
+    observations, count = _observations(setting, setting.batch(1024)), None
+    for threads in (1, 2):
+        agent = _agent("multistart", setting, threads)
+        count = count or max(2, _affordable(agent, observations, BATCH_BUDGET_S))
+        batch = observations[:count]
+        yield f"multistart, threads={threads}", len(batch), partial(agent.act, batch)
 
 
 def training(setting: Setting) -> Iterator[Case]:
     """One iteration: a gradient step, or a short round of RL."""
-    for name in (name for name, entry in agents.AGENTS.items() if entry.learner):
+    for name in (name for name in setting.agents if agents.AGENTS[name].learner):
         gc.collect()
-        recipe = recipe_of(name, **_small_recipe(name, setting))
         try:
+            recipe = recipe_of(name, setting.scenario, **_small_recipe(name, setting))
             learner = learner_of(name)(setting.scenario, recipe, setting.device, None, None)
         except InputError as refusal:
             print(f"skipped: {refusal}", file=sys.stderr)
             continue
-        yield f"{name}, a training step of {recipe.batch_size}", 1, partial(learner.advance, 1)
+        learner.advance(1)
+        yield f"{name}, a training step of {recipe.batch_size}", 1, partial(learner.advance, 2)
 
 
 def evaluation(setting: Setting) -> Iterator[Case]:
-    scenario, count = setting.scenario, draws_within(setting.scenario, 2**25, 10_000)
+    scenario = setting.scenario
+    count = max(3, draws_within(scenario, 2 * budgets.CHUNK, 10_000) // scenario.slots)
     agent = agents.make("rzf", scenario)
 
     def bare() -> None:
         for draws in setting.sampler().chunks(count):
             score(scenario, draws.channels, agent.act(draws.observations))
 
-    yield "evaluate rzf", count, lambda: evaluate({"rzf": agent}, scenario, count).summary
-    yield "sample, act and score alone", count, bare
+    yield "evaluate rzf", count * scenario.slots, lambda: evaluate({"rzf": agent}, scenario, count).summary
+    if not scenario.sequential:
+        yield "sample, act and score alone", count, bare
 
 
 def files(setting: Setting) -> Iterator[Case]:
@@ -136,19 +187,22 @@ def files(setting: Setting) -> Iterator[Case]:
         yield (
             f"open and check a .{kind}",
             len(channels),
-            partial(ChannelFile, path, setting.scenario, axes="draws,K,N,i,j"),
+            partial(ChannelFile, path, setting.scenario.one_step(), axes="draws,K,N,i,j"),
         )
 
 
 def rendering(setting: Setting) -> Iterator[Case]:
-    env = gym.make(ENV_ID, scenario=setting.scenario, render_mode="rgb_array")
-    _episode(env)()
+    env = gym.make(_env_id(setting.scenario), scenario=setting.scenario, render_mode="rgb_array")
+    env.reset(seed=0)
+    env.step(env.action_space.sample())
+    env.render()
     yield "render a frame", 1, env.render
 
 
 def start_up(setting: Setting) -> Iterator[Case]:
     programs = {
         "import polar_env": "import polar_env",
+        "a first decision, compiled earlier": "import agents; agents.make('unrolled-gnn').act([0.0] * 516)",
         "polar-swipt --help": "from agents.experiments.cli import main; main(['--help'])",
     }
     for name, code in programs.items():
@@ -163,5 +217,6 @@ GROUPS: dict[str, Callable[[Setting], Iterator[Case]]] = {
     "render": rendering,
     "adapters": adapters,
     "agents": decisions,
+    "threads": threading,
     "training": training,
 }

@@ -5,6 +5,7 @@ import platform
 import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -14,20 +15,23 @@ from agents.experiments.benchmark.clock import Clock
 from agents.experiments.benchmark.features import GROUPS, Setting
 from agents.experiments.flags import CommandOptions
 from agents.experiments.options import Threads, use_threads
-from polar_env import Scenario
+from agents.registry import AGENTS, name_of
+from polar_env import Scenario, load_plugin
 from polar_env.errors import choose
-from polar_env.evaluation.results import versions
-from polar_env.storage import claim_folder, csv_bytes, json_bytes, write_files
+from polar_env.evaluation.findings import versions
+from polar_env.storage import csv_bytes, json_bytes, write_files, writing_folder
 
 FORMAT_VERSION = 1
 FILES = ("benchmark.csv", "record.json")
 
 
 class Options(CommandOptions):
-    sizes: list[str] = ["1x1", "3x7", "9x5", "paper", "indoor", "dense", "40x160", "64x1024"]  # noqa: RUF012
+    sizes: list[str] = ["1x1", "3x7", "9x5", "paper", "indoor", "dense", "office", "40x160", "64x1024"]  # noqa: RUF012
     """Presets, scenario files, or KxN for `dense` with those sizes."""
     features: list[str] = list(GROUPS)  # noqa: RUF012
     """The groups to time."""
+    agents: list[str] = list(AGENTS)  # noqa: RUF012
+    """The agents to time, in the groups agents and training."""
     seconds: Annotated[float, Field(gt=0, le=60)] = 0.3
     """The time spent repeating each case."""
     out: Path | None = None
@@ -48,12 +52,15 @@ def scenario_of(size: str) -> Scenario:
     return Scenario.load("dense", num_users=users, antennas_x=antennas // rows, antennas_z=rows)
 
 
-def time_group(group: str, scenario: Scenario, options: Options) -> list[tuple[str, int, float, float, float, int]]:
+def time_group(group: str, size: str, options: Options) -> list[tuple[str, int, float, float, float, int]]:
     """Each case's name, items a call, seconds an item, CartPole's seconds, their ratio, and peak megabytes."""
     use_threads(options.threads)
+    for plugin in options.plugin:
+        load_plugin(plugin)
+    scenario, names = scenario_of(size), list(map(name_of, options.agents))
     clock, rows = Clock(options.seconds), []
     with tempfile.TemporaryDirectory() as folder:
-        for case, items, call in GROUPS[group](Setting(scenario, options.device, Path(folder))):
+        for case, items, call in GROUPS[group](Setting(scenario, options.device, Path(folder), names, options.threads)):
             seconds, cartpole_s, peak_bytes = clock.measure(call)
             rows.append(
                 (case, items, seconds / items, cartpole_s, seconds / items / cartpole_s, round(peak_bytes / 1e6))
@@ -62,19 +69,24 @@ def time_group(group: str, scenario: Scenario, options: Options) -> list[tuple[s
 
 
 def run(options: Options) -> int:
+    with writing_folder(options.out, "benchmark", FILES, options.overwrite) if options.out else nullcontext():
+        _time_all(options)
+    return 0
+
+
+def _time_all(options: Options) -> None:
     import pandas as pd
 
     groups = [choose("feature", name, {group: group for group in GROUPS}) for name in options.features]
-    scenarios = {size: scenario_of(size) for size in options.sizes}
-    if options.out:
-        claim_folder(options.out, FILES, options.overwrite)
+    sizes = list({size: scenario_of(size) for size in options.sizes})
+    list(map(name_of, options.agents))  # Refuses an unknown agent before any work.
     print(f"{'size':<10}{'case':<38}{'items':>7}{'µs an item':>14}{'CartPole steps':>16}{'peak MB':>9}", flush=True)
     rows = []
     # Each group and size has a fresh process, so that its peak memory is its own.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as processes:
         for group in groups:
-            for size in list(scenarios)[: 1 if group == "start-up" else None]:
-                for row in processes.submit(time_group, group, scenarios[size], options).result():
+            for size in sizes[: 1 if group == "start-up" else None]:
+                for row in processes.submit(time_group, group, size, options).result():
                     case, items, item_s, _, steps, peak_mb = row
                     print(
                         f"{size:<10}{case:<38}{items:>7}{item_s * 1e6:>14,.1f}{steps:>16,.2f}{peak_mb:>9}", flush=True
@@ -84,7 +96,11 @@ def run(options: Options) -> int:
         table = pd.DataFrame(
             rows, columns=["size", "case", "items", "item_s", "cartpole_s", "cartpole_steps", "peak_mb"]
         )
-        record = {"format_version": FORMAT_VERSION, "machine": platform.machine(), "versions": versions()}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "kind": "benchmark",
+            "machine": platform.machine(),
+            "versions": versions(),
+        }
         record["options"] = options.model_dump(mode="json", exclude={"out"})
         write_files(options.out, dict(zip(FILES, (csv_bytes(table), json_bytes(record)), strict=True)))
-    return 0
