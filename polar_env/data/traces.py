@@ -19,7 +19,13 @@ MOST_SLOTS_AHEAD = 64
 
 
 class Slot(NamedTuple):
-    """One slot of n episodes."""
+    """One slot of n episodes.
+
+    Examples:
+        >>> slot = Traces("office", seeds=[0, 1]).next_slot()
+        >>> slot.channels.shape, slot.arrivals.shape
+        ((2, 4, 16, 2, 2), (2, 4))
+    """
 
     channels: Channels
     """The true G, complex64 [n, K, N, 2, 2]."""

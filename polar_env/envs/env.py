@@ -80,16 +80,20 @@ class SingleEnv(EnvBase, gym.Env[Array, Array]):
 class PolarSWIPTEnv(SingleEnv):
     """One step an episode: observe K users' polarized channels, choose a full design, get its reward.
 
-    | observation block | size | meaning                                                     |
-    |-------------------|------|-------------------------------------------------------------|
-    | directions        | 8KN  | G[k, n, i, j] over user k's RMS amplitude; Re, Im alternate |
-    | levels            | K    | (mean power gain in dB + 80) / 20                           |
+    =================  ====  ===========================================================
+    observation block  size  meaning
+    =================  ====  ===========================================================
+    directions         8KN   G[k, n, i, j] over user k's RMS amplitude; Re, Im alternate
+    levels             K     (mean power gain in dB + 80) / 20
+    =================  ====  ===========================================================
 
-    | action block | shape       | meaning, from a in [-1, 1]               |
-    |--------------|-------------|------------------------------------------|
-    | Re b, Im b   | [K, N] each | scaled together to the full power budget |
-    | θ, φ         | [N + K, 2]  | π(a + 1)                                 |
-    | ζ            | [K]         | (a + 1) / 2                              |
+    ============  ===========  ========================================
+    action block  shape        meaning, from a in [-1, 1]
+    ============  ===========  ========================================
+    Re b, Im b    [K, N] each  scaled together to the full power budget
+    θ, φ          [N + K, 2]   π(a + 1)
+    ζ             [K]          (a + 1) / 2
+    ============  ===========  ========================================
 
     The reward is objective - ρ Σ relu(R_th - R_k) - η Σ relu(1 - P_k / P_th), and `info` has its terms. The problem
     is that of Aghaei-Karkaj et al., "Polarforming-Enabled Power-Splitting SWIPT: A GNN-Based Optimization Approach".

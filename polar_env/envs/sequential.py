@@ -13,11 +13,13 @@ from polar_env.envs.vector import NativeVectorEnv
 class PolarSWIPTSequentialEnv(SingleEnv):
     """An episode of `slots` slots, in which channels fade, users are blocked, and batteries and queues carry over.
 
-    | observation block | size      | meaning                                                  |
-    |-------------------|-----------|----------------------------------------------------------|
-    | channels          | K(8N + 1) | the observation of `PolarSWIPTEnv`                       |
-    | batteries         | K         | over `battery_slots`                                     |
-    | queues            | K         | with this slot's arrivals, over R_th(buffer_slots + 1/p) |
+    =================  =========  ========================================================
+    observation block  size       meaning
+    =================  =========  ========================================================
+    channels           K(8N + 1)  the observation of `PolarSWIPTEnv`
+    batteries          K          over `battery_slots`
+    queues             K          with this slot's arrivals, over R_th(buffer_slots + 1/p)
+    =================  =========  ========================================================
 
     The action and the arguments are those of `PolarSWIPTEnv`. The reward is objective - ρ Σ dropped - η Σ outage,
     as `play_slot` defines it, and `info` gains `battery`, `queue`, `outage` and `dropped`. The last slot truncates the

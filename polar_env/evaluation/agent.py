@@ -23,6 +23,14 @@ class Agent(Protocol):
     It is given one observation at a time, unless it has `batched = True`. If it has `reset()`, that is called before
     each episode or batch of episodes. On a sequential scenario, `one_step = True` asks for the observation without
     its batteries and queues. If it has a whole number `solver_failures`, the rise in that number is reported.
+
+    Examples:
+        >>> import polar_env
+        >>> class Silent:
+        ...     def act(self, observation):
+        ...         return np.zeros(172)
+        >>> polar_env.evaluate({"silent": Silent()}, "paper-rate", episodes=2).summary["reward"].tolist()
+        [-16.0]
     """
 
     def act(self, observation: Array) -> Array: ...

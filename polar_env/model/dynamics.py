@@ -58,7 +58,13 @@ class Delivery(NamedTuple):
 
 
 class SlotScore(NamedTuple):
-    """The outcome of one slot: the fields of a `Score`, with what was dropped and the outage as the shortfalls."""
+    """The outcome of one slot: the fields of a `Score`, with what was dropped and the outage as the shortfalls.
+
+    Examples:
+        >>> silence = np.zeros((4, 16, 2, 2), complex), np.zeros(172)
+        >>> play_slot("office", initial_storage("office"), *silence).storage.battery.round()
+        array([9., 9., 9., 9.])
+    """
 
     reward: PerDraw
     sum_rate: PerDraw
@@ -108,7 +114,7 @@ def full_scale(scenario: Scenario) -> Real:
 
 
 def initial_storage(scenario: ScenarioLike, batch: tuple[int, ...] = (), like: Any = None) -> Storage:
-    """Half-full batteries and empty queues, float64 [*batch, K].
+    """Half-full batteries and empty queues, float64 `[*batch, K]`.
 
     Args:
         like: a tensor, to get tensors on its device.

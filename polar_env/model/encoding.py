@@ -76,8 +76,8 @@ def action_size(scenario: ScenarioLike) -> int:
 def observation_from_channels(channels: Channels) -> Observations:
     """Encode NumPy channels [..., K, N, 2, 2] as float32 observations [..., 8KN + K].
 
-    First come all users' channels, each scaled to a mean |G|² of 1, row-major with real and imaginary
-    parts interleaved. Then come the K levels, (mean |G|² in dB + 80) / 20.
+    First come all users' channels, each scaled to a mean power of 1, row-major with real and imaginary
+    parts interleaved. Then come the K levels, (mean power gain in dB + 80) / 20.
 
     Examples:
         >>> observation_from_channels(np.full((1, 1, 2, 2), 1e-3))
