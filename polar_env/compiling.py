@@ -15,7 +15,7 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract"}}
 _LIBRARIES = ("math", "cmath", "numpy")
 """Numba knows their functions already."""
 _BUILDING = threading.Lock()
@@ -129,7 +129,7 @@ def _build(function: FunctionType, extensions: tuple[str, ...], arguments: tuple
         def on_end(self, ended: Any) -> None:
             """Nothing more to say."""
 
-    if not numba.config.DISABLE_JIT:
+    if compiled is not named:  # NUMBA_DISABLE_JIT leaves the function as it is.
         with event.install_listener("numba:compile", Notice()):
             compiled.compile(tuple(map(numba.typeof, arguments)))
     return compiled

@@ -22,7 +22,8 @@ def exchange_for(users: int) -> Real:
 def values_harvest(scenario: Scenario, units_w: Real) -> bool:
     """Whether the objective depends on the harvest, at any of some scattered points."""
     objective, rng = components_of(scenario).objective, np.random.default_rng(0)
-    rates, harvests = 10 ** rng.uniform([[[-2]], [[-6]]], [[[1.3]], [[6]]], (2, 64, scenario.num_users))
+    shape = 64, scenario.num_users
+    rates, harvests = 10 ** rng.uniform(-2, 1.3, shape), 10 ** rng.uniform(-6, 6, shape)
     power_w = np.full(len(rates), scenario.max_power_w)
     return bool(
         (objective(rates, harvests * units_w, power_w) != objective(rates, harvests[::-1] * units_w, power_w)).any()

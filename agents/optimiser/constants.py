@@ -30,7 +30,7 @@ ADVICE: dict[int, dict[int, float]] = {
 }
 """The weight of each feature in each item of the guide's advice."""
 LOG_RATE, RATE_DECAY, STEADINESS_GAIN = 0.3, 0.8, 0.65
-"""A phase's rate: its logarithm at first, the fall of that over the opening, and its rise while the gradient keeps its sign."""
+"""A phase's log rate at first, its fall over the opening, and its rise while the gradient keeps its sign."""
 SOFTENING = 2.75
 """The logarithm of the first D over `rzf`'s, on a full array."""
 BALANCING_RATES, CLOSING_RATES = (0.28, 0.47, 0.9, 0.27), (0.6, 0.8, 0.9, 0.27)

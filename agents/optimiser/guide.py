@@ -64,8 +64,9 @@ FEATURES = 29
 LOOSE, STARVED, MUTED, FAVOURED, HELD, INHERITS, PROMISE, REGRET = range(8)
 CHOICES, ADVICE = 6, 8
 """The first five are logits: that a start nulls no interference at this user, ignores its harvest, ignores its rate,
-gives it most of the spare power, or keeps its floor of power whatever that costs. The rest count as means over the users: the logit that a start begins from the
-best phases so far; what an opened start will gain; and the logarithm of what another round will gain."""
+gives it most of the spare power, or keeps its floor of power whatever that costs. The rest count as means over the
+users: the logit that a start begins from the best phases so far; what an opened start will gain; and the logarithm of
+what another round will gain."""
 
 
 class Guide(NamedTuple):

@@ -45,7 +45,7 @@ LEAST_GAP = 1e-5
 
 
 class Trace(NamedTuple):
-    """What the guide saw and what followed, [draws, rounds, ...]. Where an axis is shorter, its last entry is reused."""
+    """What the guide saw and what followed, [draws, rounds, ...]. A shorter axis reuses its last entry."""
 
     features: Any
     """[2, FEATURES, K, lanes]."""

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from agents.optimiser.rounds import MERIT
+from agents.optimiser.rounds import MERIT, Trace
 from agents.optimiser.search import Search, new_trace, opening_steps
 from agents.training.gradient import GradientLearner
 from agents.training.spread import draw_scenario, validation_spread
@@ -81,7 +81,12 @@ class UnrolledLearner(GradientLearner):
         steps = opening_steps(scenario)
         search = Search(scenario, rule_of(self.weights(), scenario, steps), effort, int(rng.integers(2**63)), threads=1)
         trace = new_trace(scenario.num_users, count, rounds)
-        search.solve(channels, error=error, trace=trace)
+        for i in range(count):  # Each draw makes its own random choices, so that their effects can be told apart.
+            search.dice = search.dice._replace(thresholds=rng.logistic(size=search.dice.thresholds.shape))
+            own = slice(i, i + 1)
+            search.solve(
+                channels[own], None, None if error is None else error[own], trace=Trace(*(x[own] for x in trace))
+            )
 
         weights = dict(self.network.items())
         objective = -guide_loss(guide_of(weights), trace, search.effort.starts > 1)

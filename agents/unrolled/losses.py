@@ -18,7 +18,7 @@ from agents.optimiser.work import new_work
 from polar_env.arrays import Real
 
 GRADIENT_CAP = 1.5
-"""Of each draw's gradient, in multiples of the batch's median, so that a few draws near a cliff cannot drown the rest."""
+"""Of a draw's gradient, in multiples of the median, so that a few draws near a cliff cannot drown the rest."""
 GAIN_UNIT, MOST_GAIN = 2e-3, 0.05
 """As shares of the reward's size."""
 ENTROPY_WEIGHT = 0.003
@@ -52,19 +52,12 @@ def _with_capped_gradients(steering: Steering, lanes: int) -> Steering:
 def opened_rewards(
     posing: Posing, batch: Batch, steering: Steering, offsets: Real, uncertain: bool
 ) -> tuple[Tensor, Tensor]:
-    """The objective and the penalties [draws] after opening a plain start, with the users' phases offset by [draws, K]."""
+    """The objective and the penalties [draws] after opening a plain start from these offsets [draws, K]."""
     device, draws = steering.write.device, len(batch.ports)
     # A user's own objective has no gradient here, so its opening learns on the weighted sum-rate.
-    setting = posing.setting._replace(uncertain=uncertain)
-    draw = Draw(
-        *(_in_lanes(batch.ports[:, port], device) for port in range(4)),
-        *(_in_lanes(each, device) for each in (batch.errors, batch.worths, batch.needed_inputs, batch.yields[None])),
-        _in_lanes(batch.levels, device),
-        _in_lanes(batch.prices, device),
-        _in_lanes(batch.kinks, device),
-        _in_lanes(batch.curve[None], device),
-        _in_lanes(batch.exchange, device),
-    )
+    setting, levels_and_prices = posing.setting._replace(uncertain=uncertain), (batch.levels, batch.prices, batch.kinks)
+    arrays = *batch.ports.swapaxes(0, 1), batch.errors, batch.worths, batch.needed_inputs, batch.yields[None]
+    draw = Draw(*(_in_lanes(each, device) for each in (*arrays, *levels_and_prices, batch.curve[None], batch.exchange)))
     nodes = nodes_of(torch.tensor(posing.nodes, device=device))
     arena = Arena(draws, steering.write)
     work = new_work(arena, setting.users, setting.antennas, steering.write.shape[1], 0)
@@ -117,10 +110,11 @@ def guide_loss(weights: Guide, trace: Trace, ranks: bool) -> Tensor:
     entropy = each.entropy().sum(0).mean() + inherits.entropy().mean()
     loss = -((added - added.mean((0, 2), keepdim=True)) * likelihood).mean() - ENTROPY_WEIGHT * entropy
 
-    # The Poisson deviance makes exp(regret) the mean of the round's gain.
+    # This has the gradient of a Poisson deviance, which makes exp(regret) the mean of the round's gain.
     gained = ((best - earlier) / size)[:, 1:].clamp(0, MOST_GAIN) / GAIN_UNIT
     regret = advice[REGRET].mean(0)[:, 1:] - np.log(GAIN_UNIT)
-    loss = loss + 0.1 * ((regret.clamp(max=5).exp() - gained * regret) / (1 + regret.detach().exp()).sqrt()).mean()
+    expected = regret.detach().clamp(max=np.log(MOST_GAIN / GAIN_UNIT) + 1).exp()
+    loss = loss + 0.1 * (regret * (expected - gained) / (0.1 + expected).sqrt()).mean()
     if ranks:
         value, paid = results[OPENED_VALUE], results[OPENED_PAID]
         foretold = value - paid + advice_on(weights, trace, OPENED)[PROMISE].mean(0) * promise_unit(value, paid)

@@ -1,6 +1,7 @@
 """The weights of `unrolled-gnn`, and the rule for the search that they make. NumPy or torch."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,5 +76,5 @@ def guide_of(weights: Weights) -> Guide:
 
 def rule_of(weights: dict[str, Real], scenario: Scenario, steps: int) -> Rule:
     """For the compiled search."""
-    steering, guide = steering_of(weights, scenario, steps), guide_of(weights)
-    return Rule(*(type(part)(*(np.array(each, np.float64, order="C") for each in part)) for part in (steering, guide)))
+    plain = partial(np.array, dtype=np.float64, order="C")
+    return Rule(Steering(*map(plain, steering_of(weights, scenario, steps))), Guide(*map(plain, guide_of(weights))))

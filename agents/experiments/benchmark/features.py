@@ -84,7 +84,7 @@ def adapters(setting: Setting) -> Iterator[Case]:
         # A learner that stops after collecting, since only that part depends on the env.
         model = PPO("MlpPolicy", env, n_steps=steps, batch_size=count * steps, device=setting.device)
         vars(model)["train"] = lambda: None
-        collect = partial(model.learn, count * steps, reset_num_timesteps=False, log_interval=None)
+        collect = partial(model.learn, count * steps, reset_num_timesteps=False)
         model.set_logger(Logger(None, []))
         collect()
         yield f"rollouts, {name}", count * steps, collect

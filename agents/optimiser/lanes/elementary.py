@@ -4,7 +4,7 @@ Running this code emits instructions: each `Real` is a register, and `a * b` app
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -84,9 +84,9 @@ class Real:
         return self + a * b
 
 
-class Complex(NamedTuple):
-    real: Real
-    imag: Real
+class Complex:
+    def __init__(self, real: Real, imag: Real) -> None:
+        self.real, self.imag = real, imag
 
     def __add__(self, other: Any) -> "Complex":
         if isinstance(other, Real):

@@ -75,7 +75,7 @@ def _lifted(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 def _lowered(builder: Any, value: Any) -> Any:
     if isinstance(value, Complex):
-        return cgutils.make_anonymous_struct(builder, [each.value for each in value])
+        return cgutils.make_anonymous_struct(builder, [value.real.value, value.imag.value])
     return value.value if isinstance(value, Real) else value
 
 
@@ -143,11 +143,13 @@ def _widened(context: Any, builder: Any, source: Any, target: Any, value: Any) -
 class _Parts(AttributeTemplate):
     key = LanesType
 
-    def generic_resolve(self, kind: LanesType, name: str) -> Any:
-        return REAL if kind == COMPLEX and name in Complex._fields else None
+    def resolve_real(self, kind: LanesType) -> Any:
+        return REAL if kind == COMPLEX else None
+
+    resolve_imag = resolve_real
 
 
-for _place, _name in enumerate(Complex._fields):
+for _place, _name in enumerate(("real", "imag")):
     lower_getattr(LanesType, _name)(lambda _, builder, kind, z, place=_place: builder.extract_value(z, place))
 
 
