@@ -59,6 +59,8 @@ def test_unpenalised_metrics_are_hollow_where_mostly_infeasible(drawn):
 
 
 def test_a_metric_on_the_x_axis(drawn):
+    axis = drawn("--x-metric harvested_w").axes[0].xaxis
+    assert (axis.get_label_text(), axis.get_major_formatter()(2.5e-6)) == ("Total harvested power (µW)", "2.5")
     assert np.allclose(
         markers(drawn("--metric reward --x-metric harvested_w"), hollow=True), [(1e-6, 1), (2e-6, 1)], atol=0
     )

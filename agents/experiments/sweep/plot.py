@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from polar_env.evaluation.metrics import METRICS, MOSTLY_INFEASIBLE
 from polar_env.model.labels import label_of
@@ -19,7 +19,8 @@ COLUMN_WIDTH_IN = 3.5
 MOST_IN_LEGEND = 24
 FADED = 0.45
 LOGARITHMIC_FROM = 30
-"""Powers that span this ratio get a logarithmic axis."""
+"""Transmit powers that span this ratio get a logarithmic axis."""
+_POWER_UNITS = {"W": 1.0, "mW": 1e-3, "µW": 1e-6, "nW": 1e-9, "pW": 1e-12}
 _FIELD_PREFIX = "scenario_"
 
 
@@ -129,13 +130,14 @@ def _curve(axes: Axes, x: Any, y: Any, feasible: Any, style: dict[str, Any], eve
 
 def _metric_axis(axes: Axes, which: str, metric: str, summary: pd.DataFrame) -> None:
     axis, label, values = getattr(axes, f"{which}axis"), METRICS[metric].label, summary[metric]
-    axis.set_label_text(textwrap.fill(label[0].upper() + label[1:], 36 if which == "y" else 56))
-    if metric.endswith("_w"):
-        if 0 < LOGARITHMIC_FROM * values.min() < values.max() and metric == "transmit_w":
+    if label.endswith("(W)"):
+        unit, watts = next((pair for pair in _POWER_UNITS.items() if values.max() >= pair[1]), ("W", 1.0))
+        label = label.replace("(W)", f"({unit})")
+        if metric == "transmit_w" and 0 < LOGARITHMIC_FROM * values.min() < values.max():
             axes.set(**{f"{which}scale": "log"})
             axis.set_minor_formatter(NullFormatter())
-        axis.set_major_formatter(EngFormatter("W"))
-        axis.set_label_text(axis.get_label_text().replace("(W)", "").strip())
+        axis.set_major_formatter(lambda value, _: f"{value / watts:g}")
+    axis.set_label_text(textwrap.fill(label[0].upper() + label[1:], 36 if which == "y" else 56))
 
 
 def _across_the_grid(axes: Axes, settings: PlotSettings, summary: pd.DataFrame, marks: bool) -> list[_Series]:
