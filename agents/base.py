@@ -14,7 +14,14 @@ from polar_env.settings import Seed, Settings
 
 
 class Options(Settings):
-    """Every agent takes these, and uses those that apply to it."""
+    """Every agent takes these, and uses those that apply to it.
+
+    Examples:
+        >>> class MyOptions(Options):
+        ...     depth: int = 2
+        >>> MyOptions(depth="3").depth  # Options from the command line are text.
+        3
+    """
 
     seed: Seed = 0
     """Seeds whatever the agent draws at random."""
@@ -28,6 +35,13 @@ class BatchedAgent(ABC):
     """Checks observations, and cuts a batch into pieces of bounded memory.
 
     On a sequential scenario it acts on the channels alone, and ignores the batteries and queues that follow them.
+
+    Examples:
+        >>> class Silent(BatchedAgent):
+        ...     def act_on_batch(self, observations):
+        ...         return np.zeros((len(observations), action_size(self.scenario)))
+        >>> Silent(Scenario.load("paper"), Options()).act(np.zeros(516)).shape
+        (172,)
     """
 
     batched = True
@@ -60,7 +74,16 @@ class BatchedAgent(ABC):
 
 
 class Solver(BatchedAgent):
-    """An agent that works on the channels themselves, in double precision."""
+    """An agent that works on the channels themselves, in double precision.
+
+    Examples:
+        >>> class Matched(Solver):
+        ...     def solve(self, channels):
+        ...         n, users, antennas = channels.shape[:3]
+        ...         return Design(channels.sum((3, 4)), np.zeros((n, antennas + users, 2)), np.full((n, users), 0.5))
+        >>> Matched(Scenario.load("paper"), Options()).act(np.ones((3, 516))).shape
+        (3, 172)
+    """
 
     def act_on_batch(self, observations: Observations) -> Actions:
         channels = channels_from_observation(self.scenario, observations.astype(np.float64))

@@ -9,7 +9,14 @@ T = TypeVar("T")
 
 
 class InputError(ValueError):
-    """Something the user gave is wrong. The message is one line and names the cause."""
+    """Something the user gave is wrong. The message is one line and names the cause.
+
+    Examples:
+        >>> import polar_env
+        >>> polar_env.Scenario(num_users=0)
+        Traceback (most recent call last):
+        polar_env.settings.FieldError: num_users = 0: input should be greater than or equal to 1
+    """
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

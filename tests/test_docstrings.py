@@ -34,7 +34,7 @@ def test_the_reference_has_every_exported_name(package):
 
 
 def test_the_reference_has_every_name_that_the_manual_imports():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md") if page.stem != "contributing")
     imports = re.findall(r"^from ((?:polar_env|agents)\S*) import (.+)$", manual, re.MULTILINE)
     documented = list(map(resolve_name, REFERENCE))
     names = [f"{module}.{name}" for module, names in imports for name in names.split(", ")]

@@ -25,7 +25,13 @@ _BISECTIONS = 30
 
 
 class Bounds(NamedTuple):
-    """Limits for each draw, [...]."""
+    """Limits for each draw, [...].
+
+    Examples:
+        >>> upper_bound, proven_infeasible = bounds("paper", np.zeros((1, 4, 16, 2, 2), complex))
+        >>> proven_infeasible
+        array([ True])
+    """
 
     upper_bound: PerDraw
     """No action's reward is higher. It is infinite for an objective of unknown form."""

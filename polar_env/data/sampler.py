@@ -18,7 +18,12 @@ STREAMS = {"training": 1, "validation": 2, "evaluation": 3, "agent": 4, "export"
 
 
 def generator(seed: int | None, stream: str, *branch: int) -> np.random.Generator:
-    """A generator that is independent of every other stream and branch of the same seed."""
+    """A generator that is independent of every other stream and branch of the same seed.
+
+    Examples:
+        >>> generator(0, "training").random() == generator(0, "evaluation").random()
+        False
+    """
     if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
         raise InputError(f"seed must be a whole number, 0 or more; got {seed!r}")
     key = (choose("stream", stream, STREAMS), *branch)
