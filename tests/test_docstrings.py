@@ -10,6 +10,7 @@ from helpers import ROOT
 
 import agents
 import polar_env
+from polar_env.model.components import REGISTRIES
 
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path.read_text()
@@ -22,7 +23,10 @@ REFERENCE = [
 
 
 @pytest.mark.parametrize("module", [module for module, source in SOURCES.items() if ">>> " in source])
-def test_examples_run(module):
+def test_examples_run(module, monkeypatch):
+    monkeypatch.setattr("polar_env.model.plugins._LOADED", {})  # Some examples register components.
+    for registry in REGISTRIES:
+        monkeypatch.setattr(registry, "entries", dict(registry.entries))
     outcome = doctest.testmod(import_module(module), verbose=False, optionflags=doctest.ELLIPSIS)
     assert (outcome.failed, outcome.attempted) == (0, SOURCES[module].count(">>> "))
 
