@@ -78,7 +78,7 @@ class PpoRecipe(RlRecipe):
     @model_validator(mode="before")
     @classmethod
     def _per_user_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        sizes = {"episodes_per_iteration": 2048, "tries": 8, "iterations": 1200, "validate_every": 100}
+        sizes = {"episodes_per_iteration": 2048, "tries": 8, "validate_every": 100}
         is_per_user = str(given.get("form")).strip().lower() == "per-user"
         return sizes | {"updates": 2, "learning_rate": 2e-3} | given if is_per_user else given
 
