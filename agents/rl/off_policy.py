@@ -12,6 +12,8 @@ from polar_env import budgets
 from polar_env.arrays import Array, rows_within
 
 MOST_BUFFERED = 2**16
+FAR_SIGHTED = {"n_steps": 16, "tau": 0.02}
+"""Stored energy pays off tens of slots later, and one-step targets would take too long to carry that back."""
 
 
 class OffPolicyLearner(RlLearner):
@@ -22,7 +24,7 @@ class OffPolicyLearner(RlLearner):
 
     def settings(self) -> dict[str, Any]:
         step_bytes = self.recipe.step_bytes(self.scenario) * (2 if self.scenario.sequential else 1)
-        return {
+        return (FAR_SIGHTED if self.recipe.discount else {}) | {
             "buffer_size": rows_within(budgets.REPLAY_BUFFER, step_bytes, MOST_BUFFERED),
             "learning_starts": 0,
             "train_freq": self.steps,

@@ -11,7 +11,7 @@ from polar_env.settings import Lowercase
 
 MAX_INPUTS = 36_000
 HIDDEN = [128, 128]
-IN_TIME = {"discount": 0.95, "validation_episodes": 32}
+IN_TIME = {"discount": 0.99, "validation_episodes": 32}
 """The defaults of every algorithm on a sequential scenario."""
 Form = Annotated[Literal["compact", "per-user", "full"], Lowercase]
 
@@ -72,8 +72,8 @@ class PpoRecipe(RlRecipe):
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
         if not scenario.sequential:
             return {"form": "per-user"}
-        sizes = {"episodes_per_iteration": 32, "tries": 4, "iterations": 100, "validate_every": 20}
-        return IN_TIME | sizes | {"updates": 2, "learning_rate": 2e-3}
+        sizes = {"episodes_per_iteration": 32, "tries": 4, "iterations": 60, "validate_every": 20}
+        return IN_TIME | sizes | {"updates": 2, "learning_rate": 3e-3}
 
     @model_validator(mode="before")
     @classmethod
