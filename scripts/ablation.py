@@ -1,55 +1,71 @@
-"""What the network in `unrolled-gnn` is worth: the same search under tuned constants, given the same time."""
+"""What the network in `unrolled-gnn` is worth: the same search under tuned constants, on twelve hard scenarios.
+
+Each runs at several efforts, and prints its mean gap to `multistart` beside its mean time. The constants also get
+the best of three lengths of opening, chosen on these very draws, which favours them.
+"""
 
 import time
+from typing import Any
 
+import numpy as np
+
+import agents
 from agents.experiments.options import use_threads
-from agents.optimiser.constant_rule import ConstantRule
-from agents.optimiser.iteration import Problem
-from agents.optimiser.search import Best, search
-from agents.unrolled.agent import UnrolledGnn, UnrolledOptions
-from polar_env import Scenario, observation_from_channels, sample_channels, score
+from agents.optimiser import Search
+from agents.optimiser.constants import constant_rule
+from agents.optimiser.search import opening_steps
+from agents.optimiser.starting import Rule
+from agents.training.checkpoint import load
+from agents.unrolled.agent import effort_of
+from agents.unrolled.network import rule_of
+from polar_env import Scenario, observation_from_channels, sample_channels, score, score_design
 
-EPISODES = 256
-CASES = [("indoor", None, None), ("indoor", 4, 10), ("dense", 1, 12), ("dense", None, None)]
-
-
-class Constants(UnrolledGnn):
-    def find(self, problem: Problem) -> Best:
-        return search(problem, ConstantRule(), self.stages, self.seed)
-
-
-def measure(kind: type[UnrolledGnn], preset: str, starts: int | None, layers: int | None) -> tuple[float, float]:
-    """The mean reward, and the processor seconds a decision in a batch."""
-    scenario = Scenario.load(preset)
-    channels = sample_channels(scenario, EPISODES, 0, "evaluation")
-    agent = kind(scenario, UnrolledOptions(starts=starts, layers=layers))
-    agent.polishing_steps = 1  # The polish uses neither rule, and would blur the times.
-    observations, began = observation_from_channels(channels), time.process_time()
-    actions = agent.act(observations)
-    seconds = (time.process_time() - began) / EPISODES
-    return score(scenario, channels, actions).reward.mean(), seconds
+DRAWS = 48
+HARD: list[tuple[str, dict[str, Any]]] = [
+    ("dense", {"num_users": 16}),
+    ("dense", {"harvest_threshold_dbm": -31}),
+    *(("indoor", {"max_power_dbm": dbm}) for dbm in (20, 24, 27)),
+    *(("indoor", {"harvest_threshold_dbm": dbm}) for dbm in (-24, -20)),
+    ("indoor", {"num_users": 8, "max_power_dbm": 29}),
+    ("indoor", {"rate_threshold": 9}),
+    ("indoor", {"rician_db": 20}),
+    ("indoor", {"num_users": 6, "antennas_x": 2, "antennas_z": 2, "harvest_threshold_dbm": -40}),
+    ("paper-rate", {"num_users": 8, "rician_db": 30, "max_power_dbm": 50}),
+]
+IMPATIENCE = (100, 10, 3, 1, 0.3)
+"""Factors on the gain that makes another round worthwhile."""
 
 
-def best_constants(preset: str, budget_s: float) -> tuple[float, float, int, int]:
-    """Over several numbers of starts, each with the layers that fill the budget: the best reward and its setting."""
-    results = []
-    for starts in (1, 2, 4, 8, 16, 32):
-        layers = 10
-        for _ in range(3):
-            layers = max(1, round(layers * budget_s / measure(Constants, preset, starts, layers)[1]))
-        reward, seconds = measure(Constants, preset, starts, layers)
-        if seconds < 1.15 * budget_s:
-            results.append((reward, seconds, starts, layers))
-    return max(results)
+class Case:
+    def __init__(self, preset: str, fields: dict[str, Any]) -> None:
+        self.scenario = scenario = Scenario.load(preset, **fields)
+        self.channels = sample_channels(scenario, DRAWS, 0, "evaluation")
+        actions = agents.make("multistart", scenario).act(observation_from_channels(self.channels))
+        self.reference = score(scenario, self.channels, actions)
+
+    def measure(self, rule: Rule, impatience: float) -> tuple[float, float]:
+        """The gap in percent, and the processor milliseconds a draw."""
+        effort = effort_of(self.scenario)
+        search = Search(self.scenario, rule, effort._replace(worthwhile=impatience * effort.worthwhile), threads=1)
+        began = time.process_time()
+        design = search.solve(self.channels)
+        milliseconds = 1e3 * (time.process_time() - began) / DRAWS
+        reward, objective = self.reference.reward.mean(), self.reference.objective.mean()
+        lost = reward - score_design(self.scenario, self.channels, design).reward.mean()
+        return 100 * lost / (2 * objective - reward), milliseconds
+
+    def rule(self, length: float | None) -> Rule:
+        """The network's, or the constants' with an opening of this relative length."""
+        scenario, steps = self.scenario, opening_steps(self.scenario)
+        if length is None:
+            return rule_of(load("unrolled-gnn", scenario, None).tensors, scenario, steps)
+        return constant_rule(scenario.num_users / scenario.num_antennas, round(length * steps))
 
 
 if __name__ == "__main__":
     use_threads(1)
-    for preset, starts, layers in CASES:
-        reward, seconds = measure(UnrolledGnn, preset, starts, layers)
-        theirs, their_seconds, *setting = best_constants(preset, seconds)
-        print(
-            f"{preset}, starts={starts}, layers={layers}: network {reward:.2f} in {seconds * 1e3:.2f} ms; "
-            f"constants {theirs:.2f} in {their_seconds * 1e3:.2f} ms with starts, layers = {setting}",
-            flush=True,
-        )
+    cases = [Case(*each) for each in HARD]
+    for length in (None, 1.0, 1.5, 2.0):
+        points = [np.mean([case.measure(case.rule(length), factor) for case in cases], 0) for factor in IMPATIENCE]
+        name = "network" if length is None else f"constants, opening × {length}"
+        print(f"{name:<26}", *(f"{gap:5.2f}% in {ms:4.2f} ms " for gap, ms in points), flush=True)
