@@ -6,13 +6,25 @@ from typing import Annotated
 from pydantic import Field
 
 from agents.base import Options
-from agents.optimiser.constants import constant_rule
+from agents.optimiser import guide
+from agents.optimiser.constants import constant_direct, constant_rule
+from agents.optimiser.lanes.notation import LANES
 from agents.optimiser.search import opening_steps, quick_effort, starts_a_lane, step_work
 from agents.optimiser.solver import SearchingSolver
 from polar_env import Scenario
 
 WORK, LEAST_STEPS = 2.2e7, 300
 """What a draw may take, in the units of `step_work`, and in steps however large the array."""
+LEAST_STARTS, LEAST_OPENING = 36, 18
+"""Nine rounds of plain starts, or fewer rounds that each pick the best of several; and the steps of an opening."""
+THOROUGH = {
+    guide.STARVED: {guide.SWITCHING: 1.5, guide.RATE_GAP: 1.0},
+    guide.MUTED: {guide.SWITCHING: 2.0, guide.RATE_GAP: 3.0},
+    guide.FAVOURED: {guide.RATE_GAP: 1.5},
+    guide.REGRET: {guide.SWITCHING: 2.0, guide.RATE_GAP: 12.0},
+}
+"""Added to the guide's constants. Where users miss their rates, or must choose between decoding and harvesting, there
+are many optima and the best can be rare, so the reference gives users up more often and searches for longer."""
 
 
 class MultistartOptions(Options):
@@ -26,12 +38,12 @@ class Multistart(SearchingSolver):
     options_class = MultistartOptions
 
     def __init__(self, scenario: Scenario, options: MultistartOptions) -> None:
-        scale = options.effort
+        scale, starts = options.effort, starts_a_lane(scenario)
         # With more users than antennas, whom to serve is a choice among many, and results that agree prove less.
         overload = min(max(scenario.num_users / scenario.num_antennas, 1.0) ** 3, 6.0)
         effort = quick_effort(scenario)._replace(
-            starts=starts_a_lane(scenario),
-            least_rounds=math.ceil(9 * overload * scale),
+            starts=starts,
+            least_rounds=math.ceil(LEAST_STARTS * overload * scale / (LANES * starts**0.5)),
             most_rounds=math.ceil(100 * scale),
             worthwhile=2e-4 / scale,
             tolerance=2e-4,
@@ -39,5 +51,6 @@ class Multistart(SearchingSolver):
             lap_steps=16,
             most_laps=16,
         )
-        rule = constant_rule(scenario.num_users / scenario.num_antennas, 2 * opening_steps(scenario))
+        rule = constant_rule(scenario.num_users / scenario.num_antennas, max(opening_steps(scenario), LEAST_OPENING))
+        rule.guide.direct[:] += constant_direct(THOROUGH)
         super().__init__(scenario, options, rule, effort)

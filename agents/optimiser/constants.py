@@ -37,10 +37,10 @@ BALANCING_RATES, CLOSING_RATES = (0.28, 0.47, 0.9, 0.27), (0.6, 0.8, 0.9, 0.27)
 """How far each step of an opening moves D, the shares and the two floors, and how far each closing step."""
 
 
-def constant_direct() -> Real:
+def constant_direct(advice: dict[int, dict[int, float]] = ADVICE) -> Real:
     """The guide's linear map."""
     direct = np.zeros((guide.ADVICE, guide.FEATURES))
-    for item, weights in ADVICE.items():
+    for item, weights in advice.items():
         direct[item, list(weights)] = list(weights.values())
     return direct
 

@@ -31,8 +31,6 @@ STEPS_A_ROUND, LEAST_ROUNDS, MOST_ROUNDS = 100, 2, 8
 """Training runs as many rounds as the agent could afford, whatever the guide expects of them."""
 OPENING_EVERY, OPENING_RATE = 4, 0.25
 """The opening learns at every fourth iteration, at this share of the rate: its gradient is dearer, and less noisy."""
-VALIDATION_STARTS = 8
-"""Fixed, so that weights cannot win a validation by searching for longer."""
 
 
 class UnrolledLearner(GradientLearner):
@@ -99,9 +97,7 @@ class UnrolledLearner(GradientLearner):
         return objective, float(trace.results[:, :, MERIT].max((1, 2, 3)).mean())
 
     def act(self, scenario: Scenario, observations: Observations) -> Actions:
-        return UnrolledSolver(scenario, UnrolledOptions(threads=1, starts=VALIDATION_STARTS), self.weights()).act(
-            observations
-        )
+        return UnrolledSolver(scenario, UnrolledOptions(threads=1), self.weights()).act(observations)
 
     def validation_scenarios(self, scenario: Scenario) -> list[Scenario]:
         return validation_spread() if self.recipe.spread else [scenario]

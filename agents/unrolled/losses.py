@@ -21,7 +21,7 @@ GRADIENT_CAP = 1.5
 """Of a draw's gradient, in multiples of the median, so that a few draws near a cliff cannot drown the rest."""
 GAIN_UNIT, MOST_GAIN = 2e-3, 0.05
 """As shares of the reward's size."""
-ENTROPY_WEIGHT = 0.003
+ENTROPY_WEIGHT, OWN_WEIGHT = 5e-4, 0.3
 
 
 def _in_lanes(array: Real, device: torch.device) -> Table:
@@ -91,6 +91,11 @@ def advice_on(weights: Guide, trace: Trace, moment: int) -> Tensor:
     return thought.advice.data.view(-1, users, draws, rounds, LANES)
 
 
+def _worth(gain: Tensor) -> Tensor:
+    """Large gains count for more, but less than in proportion, since they are rare and noisy."""
+    return (1 + gain.clamp(0, 1) / GAIN_UNIT).sqrt() - 1
+
+
 def guide_loss(weights: Guide, trace: Trace, ranks: bool) -> Tensor:
     """For a trace in which every round ran. `ranks` says whether its lanes chose among several opened starts."""
     results = weights.direct.new_tensor(trace.results[..., 0, :]).movedim(2, 0)
@@ -101,14 +106,17 @@ def guide_loss(weights: Guide, trace: Trace, ranks: bool) -> Tensor:
 
     # Choices follow the gradient of the best result, to which a lane adds what it gains over all the others.
     others = torch.maximum(merits.topk(2, 2).values[..., 1:], earlier)
-    added = torch.log1p(((merits - others) / size).clamp(0, MOST_GAIN) / GAIN_UNIT)
+    added = _worth((merits - others) / size)
+    # That credits few lanes, so in the first round each also answers for its distance from the others' mean.
+    behind = _worth((best[:, -1:] - merits) / size) * earlier.isinf()
+    advantage = added - added.mean((0, 2), keepdim=True) - OWN_WEIGHT * (behind - behind.mean(2, keepdim=True))
     chosen = weights.direct.new_tensor(trace.choices).permute(2, 3, 0, 1, 4)
     each, inherits = (torch.distributions.Bernoulli(logits=x) for x in (advice[:INHERITS], advice[INHERITS].mean(0)))
     likelihood = (
         each.log_prob(chosen[:INHERITS]).sum((0, 1)) + inherits.log_prob(chosen[INHERITS, 0]) * earlier.isfinite()
     )
     entropy = each.entropy().sum(0).mean() + inherits.entropy().mean()
-    loss = -((added - added.mean((0, 2), keepdim=True)) * likelihood).mean() - ENTROPY_WEIGHT * entropy
+    loss = -(advantage * likelihood).mean() - ENTROPY_WEIGHT * entropy
 
     # This has the gradient of a Poisson deviance, which makes exp(regret) the mean of the round's gain.
     gained = ((best - earlier) / size)[:, 1:].clamp(0, MOST_GAIN) / GAIN_UNIT
