@@ -12,11 +12,11 @@ import numpy as np
 import agents
 from agents.experiments.options import use_threads
 from agents.optimiser import Search
-from agents.optimiser.constants import constant_rule
+from agents.optimiser.constants import advised, constant_rule
 from agents.optimiser.search import opening_steps
 from agents.optimiser.starting import Rule
 from agents.training.checkpoint import load
-from agents.unrolled.agent import effort_of
+from agents.unrolled.agent import EXPLORING, effort_of
 from agents.unrolled.network import rule_of
 from polar_env import Scenario, observation_from_channels, sample_channels, score, score_design
 
@@ -32,7 +32,7 @@ HARD: list[tuple[str, dict[str, Any]]] = [
     ("indoor", {"num_users": 6, "antennas_x": 2, "antennas_z": 2, "harvest_threshold_dbm": -40}),
     ("paper-rate", {"num_users": 8, "rician_db": 30, "max_power_dbm": 50}),
 ]
-IMPATIENCE = (100, 10, 3, 1, 0.3)
+IMPATIENCE = (1000, 30, 10, 3, 1)
 """Factors on the gain that makes another round worthwhile."""
 
 
@@ -46,7 +46,8 @@ class Case:
     def measure(self, rule: Rule, impatience: float) -> tuple[float, float]:
         """The gap in percent, and the processor milliseconds a draw."""
         effort = effort_of(self.scenario)
-        search = Search(self.scenario, rule, effort._replace(worthwhile=impatience * effort.worthwhile), threads=1)
+        effort = effort._replace(worthwhile=impatience * effort.worthwhile)
+        search = Search(self.scenario, advised(rule, EXPLORING), effort, threads=1)
         began = time.process_time()
         design = search.solve(self.channels)
         milliseconds = 1e3 * (time.process_time() - began) / DRAWS

@@ -38,7 +38,7 @@ def draws(scenario, count, seed=0):
 
 
 @pytest.mark.parametrize("name", sorted(HARD))
-@pytest.mark.parametrize(("agent", "most"), [("multistart", 0.01), ("unrolled-gnn", 0.03)])
+@pytest.mark.parametrize(("agent", "most"), [("multistart", 0.01), ("unrolled-gnn", 0.02)])
 def test_near_the_best_known_designs_of_another_implementation(agent, most, name):
     known = HARD[name]
     scenario = Scenario.load(str(known["scenario"]), **json.loads(str(known["overrides"])))

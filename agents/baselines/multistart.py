@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agents.base import Options
 from agents.optimiser import guide
-from agents.optimiser.constants import constant_direct, constant_rule
+from agents.optimiser.constants import advised, constant_rule
 from agents.optimiser.lanes.notation import LANES
 from agents.optimiser.search import opening_steps, quick_effort, starts_a_lane, step_work
 from agents.optimiser.solver import SearchingSolver
@@ -52,5 +52,4 @@ class Multistart(SearchingSolver):
             most_laps=16,
         )
         rule = constant_rule(scenario.num_users / scenario.num_antennas, max(opening_steps(scenario), LEAST_OPENING))
-        rule.guide.direct[:] += constant_direct(THOROUGH)
-        super().__init__(scenario, options, rule, effort)
+        super().__init__(scenario, options, advised(rule, THOROUGH), effort)

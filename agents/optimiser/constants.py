@@ -45,6 +45,11 @@ def constant_direct(advice: dict[int, dict[int, float]] = ADVICE) -> Real:
     return direct
 
 
+def advised(rule: Rule, advice: dict[int, dict[int, float]]) -> Rule:
+    """The rule, with more weights added to its guide's linear map."""
+    return rule._replace(guide=rule.guide._replace(direct=rule.guide.direct + constant_direct(advice)))
+
+
 def constant_rates(steps: int) -> Real:
     """The first step moves little but the phases."""
     first = np.where(np.arange(steps) > 0, 1.0, 0.1)[:, None] * BALANCING_RATES

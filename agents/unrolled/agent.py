@@ -5,6 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from agents.optimiser import guide
+from agents.optimiser.constants import advised
 from agents.optimiser.lanes.notation import LANES
 from agents.optimiser.problem import Effort
 from agents.optimiser.search import opening_steps, quick_effort, starts_a_lane, step_work
@@ -16,8 +18,15 @@ from agents.unrolled.network import Weights, initial_weights, is_version_1, migr
 from polar_env import InputError, Scenario
 
 NAME = "unrolled-gnn"
-WORTHWHILE = 2e-7
-"""The share of the reward that a round must be expected to gain, for each unit of work in one of its steps."""
+WORTHWHILE, COST_EXPONENT = 2.75e-6, 0.75
+"""A second round must be expected to gain this share of the reward, times the work of a step to this power."""
+EXPLORING = {
+    guide.LOOSE: {guide.ONE: 2.0},
+    guide.REGRET: {guide.ONE: -2.5, guide.ROUNDS: 2.5, guide.PRESSURE: 2, guide.HARVEST_PRICE: 3, guide.CROWDING: 1},
+}
+"""Added to the guide's advice when acting, and chosen on validation draws. Training plays down large gains, which are
+rare. Acting should not miss them, so it accepts interference more often, and goes on for longer where harvesting is
+dear or a draw has already proved hard."""
 
 
 class UnrolledOptions(TrainedOptions):
@@ -29,8 +38,10 @@ class UnrolledOptions(TrainedOptions):
 
 def effort_of(scenario: Scenario, starts: int | None = None) -> Effort:
     if starts is None:
-        worthwhile = WORTHWHILE * step_work(scenario)
-        return quick_effort(scenario)._replace(starts=starts_a_lane(scenario), most_rounds=24, worthwhile=worthwhile)
+        worthwhile = WORTHWHILE * step_work(scenario) ** COST_EXPONENT
+        return quick_effort(scenario)._replace(
+            starts=starts_a_lane(scenario), most_rounds=24, most_laps=20, worthwhile=worthwhile
+        )
     rounds = -(-starts // LANES)
     return quick_effort(scenario)._replace(starts=1, least_rounds=rounds, most_rounds=rounds, most_steps=np.inf)
 
@@ -39,9 +50,7 @@ def weights_in(checkpoint: Checkpoint, scenario: Scenario) -> Weights:
     """A checkpoint's weights, in this version of the network."""
     weights, fresh = checkpoint.tensors, initial_weights(np.random.default_rng(0))
     if is_version_1(weights):
-        weights = migrated(
-            weights, fresh if is_version_1(load(NAME, scenario, None).tensors) else load(NAME, scenario, None).tensors
-        )
+        weights = migrated(weights, load(NAME, scenario, None).tensors)
     if {name: array.shape for name, array in weights.items()} != {name: array.shape for name, array in fresh.items()}:
         raise InputError(f"the checkpoint does not fit the {NAME} network")
     return weights
@@ -51,7 +60,7 @@ class UnrolledSolver(SearchingSolver):
     """The search, steered by the network with the given weights."""
 
     def __init__(self, scenario: Scenario, options: UnrolledOptions, weights: Weights) -> None:
-        rule = rule_of(weights, scenario, options.layers or opening_steps(scenario))
+        rule = advised(rule_of(weights, scenario, options.layers or opening_steps(scenario)), EXPLORING)
         super().__init__(scenario, options, rule, effort_of(scenario, options.starts))
         if options.starts and options.starts < LANES:  # The spare lanes repeat the others.
             self.search.dice = Dice(*(each.take(np.arange(LANES) % options.starts, -1) for each in self.search.dice))
