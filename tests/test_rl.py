@@ -167,3 +167,18 @@ def test_weights_are_refused_where_their_numbers_mean_something_else():
         agents.make("sac", "office", checkpoint="indoor")
     with pytest.raises(InputError, match="num_users=4"):
         agents.make("sac", "dense", checkpoint="indoor")
+
+
+def test_shipped_prices_close_the_distance_to_drift_plus_penalty():
+    names = ("myopic", "drift-plus-penalty", "ppo")
+    myopic, tuned, learned = rewards("office", 8, **{name: agents.make(name, "office", threads=1) for name in names})
+    assert (learned - myopic) / (tuned - myopic) > 0.9
+
+
+def test_the_lowest_prices_are_myopic():
+    scenario = Scenario.load("office", slots=16, battery_slots=2)
+    lowest = agents.from_policy(lambda seen: -np.ones((len(seen), 8)), scenario, "compact", batched=True)
+    free, myopic, priced = rewards(
+        scenario, 4, lowest=lowest, myopic=agents.make("myopic", scenario), zero=zero(scenario, "compact", 2)
+    )
+    assert free == pytest.approx(myopic, abs=1e-3) and priced != pytest.approx(myopic, abs=0.1)
