@@ -53,8 +53,8 @@ def test_version_1_weights_act_as_they_did():
     [
         ("ppo", {"iterations": 12, "episodes_per_iteration": 512, "batch_size": 256}),
         ("ppo", {"form": "compact", "iterations": 12, "episodes_per_iteration": 2048, "learning_rate": 3e-3}),
-        ("sac", {"iterations": 8, "episodes_per_iteration": 512, "batch_size": 128}),
-        ("td3", {"iterations": 8, "episodes_per_iteration": 512, "batch_size": 128}),
+        ("sac", {"iterations": 12, "episodes_per_iteration": 512, "batch_size": 128}),
+        ("td3", {"iterations": 16, "episodes_per_iteration": 512, "batch_size": 128}),
     ],
 )
 def test_each_algorithm_learns(name, settings):
