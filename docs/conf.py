@@ -13,6 +13,7 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 
 default_role = "literal"
+napoleon_numpy_docstring = False
 autodoc_member_order = "bysource"
 autodoc_default_options = {"members": True, "exclude-members": "model_config, episodes_class, options_class"}
 autodoc_inherit_docstrings = False

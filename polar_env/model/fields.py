@@ -166,7 +166,7 @@ class ScenarioFields(Settings):
 
     @property
     def num_antennas(self) -> int:
-        """N."""
+        """N, the number of antennas."""
         return self.antennas_x * self.antennas_z
 
     @property
