@@ -87,7 +87,7 @@ class Practice(WholeBatchVecEnv):
         traces = Traces(scenario, episode_seeds(self._rng, self.draws), self.pool)
         storage, rewards = initial_storage(scenario, (self.num_envs,)), None
         while True:
-            slot = Slot(*(field[self._draw_of_env] for field in traces.next_slot()))
+            slot = Slot._make(field[self._draw_of_env] for field in traces.next_slot())
             storage = storage.after_arrivals(slot.arrivals)
             view = self._view_class(scenario, observe(scenario, slot.observations, storage))
             actions = yield Moment(self._observed(view), rewards)
