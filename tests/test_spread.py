@@ -32,6 +32,7 @@ def test_spread_trains_on_other_scenarios(cli, name):
     fields = recipe_class_of(name).model_fields
     small = "--iterations 3 --batch-size 4 --validation-episodes 2"
     small += " --episodes-per-iteration 32" * ("episodes_per_iteration" in fields)
+    small += " --scenario office --slots 4" * (name == "price-gnn")
     for out, flag in (("one", ""), ("many", "--spread")):
         assert cli(f"train --agent {name} {small} {flag} --out {out}")[0] == 0
     one, many = (pd.read_csv(f"{out}/curve.csv")["training_reward"].iloc[-1] for out in ("one", "many"))

@@ -1,11 +1,14 @@
 """What the sequential agents share: they set prices, and the search does the rest. `myopic` is the simplest."""
 
 from abc import abstractmethod
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from agents.base import BatchedAgent, Options
 from agents.optimiser import Prices, Search
+from agents.optimiser.search import quick_effort
 from agents.planning.filtering import ChannelFilter
 from agents.planning.prices import slot_prices
 from polar_env import InputError, Scenario, action_from_design, channels_from_observation
@@ -15,7 +18,14 @@ from polar_env.model.dynamics import Storage, sequential_observation_size, stora
 from polar_env.model.estimation import posterior
 
 
-class FilterOptions(Options):
+class PlannerOptions(Options):
+    """The options of every agent that sets prices."""
+
+    rounds: Annotated[int, Field(ge=1, le=256)] = 1
+    """The search's rounds of four starts in each slot. The time grows in proportion."""
+
+
+class FilterOptions(PlannerOptions):
     """The options of an agent that can remember the channel."""
 
     filter: bool = True
@@ -45,17 +55,21 @@ class Planner(BatchedAgent):
     On a one-step scenario nothing is stored, and it maximises the reward.
     """
 
+    options_class: ClassVar[type[Options]] = PlannerOptions
     remembers = False
     """Whether an action depends on earlier slots."""
 
-    def __init__(self, scenario: Scenario, options: Options) -> None:
+    def __init__(self, scenario: Scenario, options: PlannerOptions) -> None:
         super().__init__(scenario, options)
         can_filter = scenario.sequential and scenario.estimation_nmse_db is not None
         wants_filter = isinstance(options, FilterOptions) and options.filter
         if isinstance(options, FilterOptions) and not (wants_filter or can_filter):
             raise InputError("filter=false has no effect unless the scenario has both slots and estimation_nmse_db")
         self._filters = wants_filter and can_filter
-        self.search = Search(scenario, seed=options.seed, threads=options.threads)
+        quick, rounds = quick_effort(scenario), options.rounds
+        effort = quick._replace(least_rounds=rounds, most_rounds=rounds, most_steps=rounds * quick.most_steps)
+        self.search = Search(scenario, effort=effort, seed=options.seed, threads=options.threads)
+        self.threads = self.search.threads
         self.reset()
 
     def reset(self) -> None:

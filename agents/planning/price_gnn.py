@@ -19,7 +19,7 @@ NAME = "price-gnn"
 
 
 class PriceGnnOptions(TrainedOptions, FilterOptions):
-    """`checkpoint` and `filter`."""
+    """`checkpoint`, `filter` and `rounds`."""
 
 
 def weights_in(checkpoint: Checkpoint) -> Weights:

@@ -1,0 +1,80 @@
+"""The table and the picture of docs/planning.md: `python scripts/planning.py [FOLDER]`, by default docs/figures."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import agents
+from agents.planning.episodes import play
+from polar_env import Scenario, evaluate
+from polar_env.data.sampler import generator
+from polar_env.data.traces import Traces, episode_seeds
+from polar_env.evaluation.statistics import gap_of
+from polar_env.plotting import agent_styles, figure_bytes, styled
+
+BASELINE, LEARNED = "drift-plus-penalty", "price-gnn"
+PLANNERS = ("myopic", BASELINE, LEARNED)
+Entrants = dict[str, tuple[str, dict[str, Any]]]
+EVERYONE: Entrants = {name: (name, {}) for name in ("multistart", *PLANNERS)}
+TWO: Entrants = {name: (name, {}) for name in (BASELINE, LEARNED)}
+UNFILTERED: Entrants = {f"{name}, no filter": (name, {"filter": False}) for name in TWO}
+CASES = {
+    "office": (Scenario.load("office"), 100, EVERYONE),
+    "crowd": (Scenario.load("crowd"), 32, EVERYONE),
+    "office-noisy": (Scenario.load("office-noisy"), 32, EVERYONE | UNFILTERED),
+}
+
+
+def table() -> pd.DataFrame:
+    """Each agent's reward a slot, and its paired gain over the baseline."""
+    rows = []
+    for case, (scenario, episodes, entrants) in CASES.items():
+        made = {label: agents.make(name, scenario, **options) for label, (name, options) in entrants.items()}
+        results = evaluate(made, scenario, episodes).episodes
+        rewards = {label: results.loc[results["agent"] == label, "reward"].to_numpy() for label in made}
+        for label, each in rewards.items():
+            gain = gap_of(each, rewards[BASELINE]).columns("gain")
+            rows.append({"scenario": case, "agent": label, "episodes": episodes, "reward": each.mean(), **gain})
+    return pd.DataFrame(rows).round(2)
+
+
+def picture(results: pd.DataFrame) -> Figure:
+    """The most often blocked user of the first episode of `office`, beside the mean rewards."""
+    figure, styles = Figure((9, 3.4)), agent_styles(EVERYONE)
+    axes = figure.subplot_mosaic(
+        [["battery", "reward"], ["outage", "reward"]], width_ratios=[2, 1], height_ratios=[3, 2]
+    )
+    for name in PLANNERS:
+        traces = Traces("office", episode_seeds(generator(0, "evaluation"), 1))
+        slots, _, outcomes = zip(*play(agents.make(name, "office"), traces), strict=True)
+        blocked = np.concatenate([slot.blocked for slot in slots])
+        user, look = blocked.sum(0).argmax(), styles[name] | {"marker": None}
+        axes["battery"].plot([outcome.battery[0, user] for outcome in outcomes], label=name, **look)
+        axes["outage"].plot(np.cumsum([outcome.outage[0, user] for outcome in outcomes]), **look)
+    for name in ("battery", "outage"):
+        shade = {"color": "0.88", "step": "mid", "transform": axes[name].get_xaxis_transform(), "linewidth": 0}
+        axes[name].fill_between(range(len(blocked)), blocked[:, user], label="blocked", **shade)
+        axes[name].set_xlim(0, len(blocked) - 1)
+    axes["battery"].set(title="One user in an episode of office", ylabel="battery (slots)", xticklabels=[])
+    axes["outage"].set(xlabel="slot", ylabel="outage so far\n(slots)")
+    figure.legend(*axes["battery"].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    office = results[results["scenario"] == "office"]
+    bars = axes["reward"].barh(
+        office["agent"], office["reward"], color=[styles[name]["color"] for name in office["agent"]]
+    )
+    axes["reward"].bar_label(bars, fmt="%.1f", padding=2)
+    axes["reward"].set(title=f"Mean of {CASES['office'][1]} episodes", xlabel="reward a slot")
+    axes["reward"].margins(x=0.2)
+    return figure
+
+
+if __name__ == "__main__":
+    folder, results = Path(sys.argv[1] if sys.argv[1:] else "docs/figures"), table()
+    print(results.to_string(index=False))
+    results.to_csv(folder / "planning.csv", index=False)
+    with styled():
+        (folder / "planning.png").write_bytes(figure_bytes(picture(results)))
