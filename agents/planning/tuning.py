@@ -29,7 +29,8 @@ def tune_drift_plus_penalty(
     """The options that suit `drift-plus-penalty` best to a scenario, by an evolution strategy.
 
     Each iteration takes fresh training episodes and plays each twice, with opposite random changes to the logarithms of
-    the curves' numbers. The differences in reward estimate the gradient. The result is the mean of the later iterations.
+    the curves' numbers. The differences in reward estimate the gradient. The result is the mean of the last third
+    of the steps.
 
     Args:
         scenario: a sequential scenario or a preset's name.
@@ -41,7 +42,8 @@ def tune_drift_plus_penalty(
 
     Examples:
         >>> from polar_env import Scenario
-        >>> sorted(tune_drift_plus_penalty(Scenario.load("office").replace(slots=4, buffer_slots=0), iterations=2, pairs=2))
+        >>> scenario = Scenario.load("office", slots=4, buffer_slots=0)
+        >>> sorted(tune_drift_plus_penalty(scenario, iterations=2, pairs=2))
         ['energy_floor', 'energy_power', 'energy_slope', 'energy_surge']
     """
     scenario = as_scenario(scenario)
