@@ -12,6 +12,7 @@ PRESETS = ("office", "office-noisy", "crowd")
 USERS = (1, 2, 3, 4, 4, 5, 6, 6, 7, 9, 10, 12, 14)
 HELD_OUT_USERS = 8
 OBJECTIVES = ("sum-rate",) * 6 + ("min-rate", "energy-efficiency", "transmit-power")
+HARDWARE = {"harvester": "logistic", "receiver": "time-switching"}
 
 
 def training_scenarios(rng: np.random.Generator) -> list[Scenario]:
@@ -32,6 +33,7 @@ def _near(rng: np.random.Generator) -> Scenario:
         changes["num_users"] = int(rng.choice(USERS))
     if rng.random() < 0.4:
         changes["max_power_dbm"] = base.max_power_dbm + rng.uniform(-6, 6)
+    changes |= {name: kind for name, kind in HARDWARE.items() if rng.random() < 0.12}
     return base.varied(objective=str(rng.choice(OBJECTIVES)), **changes)
 
 
