@@ -57,10 +57,10 @@ def default_curves(scenario: Scenario) -> Real:
 
 @lru_cache(maxsize=16)
 def _log_plenty(scenario: Scenario) -> float:
-    """The mean logarithm of P/P_th, when the users that harvest share the power equally and nobody is blocked."""
+    """The mean logarithm of P/P_th when nobody is blocked. Users harvest each other's beams, so n get 1/√n each."""
     harvests = scenario.harvest_thresholds_w > 0
     if not harvests.any():
         return 0.0
     draws = ChannelSampler(scenario, generator(0, "training")).draw(draws_within(scenario, budgets.WORKING, 256))
-    supply = likely_supply(scenario, strongest_w(scenario, draws.channels.astype(np.complex128)) / harvests.sum())
+    supply = likely_supply(scenario, strongest_w(scenario, draws.channels.astype(np.complex128)) / harvests.sum() ** 0.5)
     return float(np.log(supply[:, ENERGY, harvests] + 1e-9).mean())
