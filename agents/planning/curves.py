@@ -22,9 +22,9 @@ class Curve(NamedTuple):
 
 
 TUNED = {
-    "office": (Curve(2.78, 4.39, 13.2, 1.27), Curve(0.0631, 0.257, 7.75, 8.39)),
-    "office-noisy": (Curve(0.925, 4.1, 4.97, 2.34), Curve(0.0802, 0.181, 4.5, 4.47)),
-    "crowd": (Curve(0.0669, 1.32, 3.03, 1.37), Curve(0.037, 0.0833, 3.04, 4.4)),
+    "office": (Curve(2.73, 8.78, 11.4, 1.06), Curve(0.0616, 0.116, 4.63, 15.2)),
+    "office-noisy": (Curve(1.04, 5.92, 5.88, 3.73), Curve(0.0717, 0.187, 4.38, 10.2)),
+    "crowd": (Curve(0.237, 1.99, 1.19, 1.07), Curve(0.0235, 0.135, 2.62, 5.79)),
 }
 """The curves of energy and of data, from `tune_drift_plus_penalty`."""
 SCARCITY_EXPONENT = 1.25
