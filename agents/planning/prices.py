@@ -17,6 +17,8 @@ PriceCurves: TypeAlias = Callable[[Real], Real]
 
 FAVOURED_SHARES = 2.0
 """The curves are fitted up to the supply that this many users' equal shares of the power would give."""
+LONGEST_FIRST_PIECE = np.array([[1.0], [np.inf]])
+"""The search's starts try to meet the lower harvest level, and one above P_th leads them to poor optima."""
 _GAUSS_POINTS = np.array([0.5 - 12**-0.5, 0.5 + 12**-0.5])[:, None, None, None]
 
 
@@ -44,7 +46,7 @@ def fitted_prices(scenario: Scenario, reserves: Reserves, channels: Channels, cu
     """The prices that follow falling curves as closely as the search's two slopes on each side can.
 
     Where a penalty is due, the first slope is that penalty. Elsewhere the supplies within the user's reach are cut in
-    halves. A slope is the curve's mean over its piece, and the second one ends where the reserve is full.
+    two. A slope is the curve's mean over its piece, and the second one ends where the reserve is full.
 
     Examples:
         >>> from polar_env import sample_channels
@@ -57,7 +59,7 @@ def fitted_prices(scenario: Scenario, reserves: Reserves, channels: Channels, cu
     reach = likely_supply(scenario, strongest_w(scenario, channels) * min(1.0, FAVOURED_SHARES / scenario.num_users))
     reach = np.minimum(reach, reserves.capacity - reserves.opening)
     is_due = reserves.opening < 0
-    middle = np.where(is_due, -reserves.opening, reach / 2)
+    middle = np.where(is_due, -reserves.opening, np.minimum(reach / 2, LONGEST_FIRST_PIECE))
     supplies = np.concatenate([middle * _GAUSS_POINTS, middle + np.maximum(reach - middle, 0) * _GAUSS_POINTS])
     worths = np.clip(curves(reserves.fill(supplies)), 0, reserves.penalty)
     first, second = (worths[0::2] + worths[1::2]) / 2
