@@ -24,7 +24,7 @@ class Curve(NamedTuple):
 TUNED = {
     "office": (Curve(2.73, 8.78, 11.4, 1.06), Curve(0.0616, 0.116, 4.63, 15.2)),
     "office-noisy": (Curve(1.04, 5.92, 5.88, 3.73), Curve(0.0717, 0.187, 4.38, 10.2)),
-    "crowd": (Curve(0.237, 1.99, 1.19, 1.07), Curve(0.0235, 0.135, 2.62, 5.79)),
+    "crowd": (Curve(0.443, 1.88, 1.36, 1.91), Curve(0.0136, 0.351, 3.2, 4.29)),
 }
 """The curves of energy and of data, from `tune_drift_plus_penalty`."""
 SCARCITY_EXPONENT = 1.25
