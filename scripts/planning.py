@@ -22,10 +22,13 @@ Entrants = dict[str, tuple[str, dict[str, Any]]]
 EVERYONE: Entrants = {name: (name, {}) for name in ("multistart", *PLANNERS)}
 TWO: Entrants = {name: (name, {}) for name in (BASELINE, LEARNED)}
 UNFILTERED: Entrants = {f"{name}, no filter": (name, {"filter": False}) for name in TWO}
+ALONE: Entrants = {f"{LEARNED}, network alone": (LEARNED, {"drift_weight": 0})}
 CASES = {
-    "office": (Scenario.load("office"), 100, EVERYONE),
-    "crowd": (Scenario.load("crowd"), 32, EVERYONE),
+    "office": (Scenario.load("office"), 160, EVERYONE | ALONE),
+    "crowd": (Scenario.load("crowd"), 48, EVERYONE | ALONE),
     "office-noisy": (Scenario.load("office-noisy"), 32, EVERYONE | UNFILTERED),
+    "office, 8 users": (Scenario.load("office", num_users=8), 32, TWO),
+    "crowd, 8 users": (Scenario.load("crowd", num_users=8), 32, TWO),
 }
 
 
@@ -62,7 +65,7 @@ def picture(results: pd.DataFrame) -> Figure:
     axes["battery"].set(title="One user in an episode of office", ylabel="battery (slots)", xticklabels=[])
     axes["outage"].set(xlabel="slot", ylabel="outage so far\n(slots)")
     figure.legend(*axes["battery"].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    office = results[results["scenario"] == "office"]
+    office = results[(results["scenario"] == "office") & results["agent"].isin(EVERYONE)]
     bars = axes["reward"].barh(
         office["agent"], office["reward"], color=[styles[name]["color"] for name in office["agent"]]
     )

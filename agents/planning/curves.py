@@ -32,6 +32,12 @@ SCARCITY_EXPONENT = 1.25
 MOST_SCARCITY = 5.0
 
 
+def curve_prices(curves: Real, fill: Real) -> Real:
+    """The prices at fills [..., n, 2, K] of the `Curve`s whose numbers are [n or 1, 2, 4]."""
+    floor, slope, surge, power = np.moveaxis(curves, -1, 0)[..., None]
+    return floor + slope * (1 - fill) + surge * (1 - fill) ** power
+
+
 def default_curves(scenario: Scenario) -> Real:
     """The numbers [2, 4] of the preset that is nearest in users and in energy to spare, scaled to this scenario.
 
@@ -62,5 +68,7 @@ def _log_plenty(scenario: Scenario) -> float:
     if not harvests.any():
         return 0.0
     draws = ChannelSampler(scenario, generator(0, "training")).draw(draws_within(scenario, budgets.WORKING, 256))
-    supply = likely_supply(scenario, strongest_w(scenario, draws.channels.astype(np.complex128)) / harvests.sum() ** 0.5)
+    supply = likely_supply(
+        scenario, strongest_w(scenario, draws.channels.astype(np.complex128)) / harvests.sum() ** 0.5
+    )
     return float(np.log(supply[:, ENERGY, harvests] + 1e-9).mean())

@@ -1,17 +1,18 @@
 """`drift-plus-penalty`: the emptier a battery or the longer a queue, the higher its price."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from agents.optimiser import Prices
-from agents.planning.curves import Curve, default_curves
+from agents.planning.curves import Curve, curve_prices, default_curves
 from agents.planning.planner import FilterOptions, Planner
 from agents.planning.prices import fitted_prices
 from agents.planning.reserves import Reserves, priced_sides
 from polar_env import InputError, Scenario
-from polar_env.arrays import Channels, PerUser, Real
+from polar_env.arrays import Channels, PerUser
 from polar_env.model.dynamics import Storage
 
 Price = Annotated[float, Field(ge=0, le=1e9)] | None
@@ -69,9 +70,5 @@ class DriftPlusPenalty(Planner):
             self.curves[0, side, place] = value
 
     def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:
-        floor, slope, surge, power = np.moveaxis(self.curves, -1, 0)[..., None]
-
-        def curves(fill: Real) -> Real:
-            return floor + slope * (1 - fill) + surge * (1 - fill) ** power
-
-        return fitted_prices(self.scenario, Reserves.of(self.scenario, storage), channels, curves)
+        reserves = Reserves.of(self.scenario, storage)
+        return fitted_prices(self.scenario, reserves, channels, partial(curve_prices, self.curves))

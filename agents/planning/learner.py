@@ -11,8 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from agents.planning.experience import Examples, experience
 from agents.planning.features import Graph
 from agents.planning.network import curve_numbers, initial_weights, price_logits
-from agents.planning.planner import FilterOptions
-from agents.planning.price_gnn import NetworkPlanner, weights_in
+from agents.planning.price_gnn import NetworkPlanner, PriceGnnOptions, weights_in
 from agents.planning.recipe import PriceRecipe, bytes_per_episode
 from agents.planning.spread import PRESETS, training_scenarios
 from agents.training.gradient import GradientLearner
@@ -58,7 +57,8 @@ class PriceLearner(GradientLearner):
         for scenario, count in self._batches(rng):
             pool: Any = self.pool
             traces = Traces(scenario, episode_seeds(rng, count), pool)
-            for examples, reward in experience(self._planner(scenario), traces, _random_storage(scenario, count, rng)):
+            planner = self._planner(scenario, drift_weight=0.0)
+            for examples, reward in experience(planner, traces, _random_storage(scenario, count, rng)):
                 self._remember(examples)
                 rewards.append(reward)
             used += count
@@ -74,8 +74,8 @@ class PriceLearner(GradientLearner):
         for scenario in training_scenarios(rng):
             yield scenario, math.ceil(self.recipe.batch_size * min(1, 3 / scenario.num_users))
 
-    def _planner(self, scenario: Scenario) -> NetworkPlanner:
-        return NetworkPlanner(scenario, FilterOptions(threads=torch.get_num_threads()), self.weights())
+    def _planner(self, scenario: Scenario, **options: float) -> NetworkPlanner:
+        return NetworkPlanner(scenario, PriceGnnOptions(threads=torch.get_num_threads(), **options), self.weights())
 
     def _remember(self, examples: Examples) -> None:
         self._replay = [*self._replay[1 - KEPT_SEGMENTS :], examples]

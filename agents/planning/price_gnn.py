@@ -1,9 +1,13 @@
 """`price-gnn` as an agent. It acts on NumPy, and never imports torch."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 from scipy.special import expit
 
 from agents.optimiser import Prices
+from agents.planning.curves import curve_prices, default_curves
 from agents.planning.features import Graph, Memory
 from agents.planning.network import Weights, curve_numbers, initial_weights, price_logits
 from agents.planning.planner import FilterOptions, Planner
@@ -19,7 +23,10 @@ NAME = "price-gnn"
 
 
 class PriceGnnOptions(TrainedOptions, FilterOptions):
-    """`checkpoint`, `filter` and `rounds`."""
+    """The options of `price-gnn`."""
+
+    drift_weight: Annotated[float, Field(ge=0, lt=1)] = 0.35
+    """The weight of `drift-plus-penalty`'s curves in a geometric mean with the network's; 0 is the network alone."""
 
 
 def weights_in(checkpoint: Checkpoint) -> Weights:
@@ -31,18 +38,23 @@ def weights_in(checkpoint: Checkpoint) -> Weights:
 
 
 class NetworkPlanner(Planner):
-    """Prices each reserve at penalty·sigmoid(curve), for the curves that a network with the given weights draws."""
+    """Prices each reserve at penalty·sigmoid(curve), for the curves that a network with the given weights draws.
+
+    The learned slopes are those of a perfect search. With the quick one, prices drawn part of the way toward the tuned
+    curves of `drift-plus-penalty` earn more.
+    """
 
     remembers = True
     graph: Graph
     reserves: Reserves
     """Those of the last slot."""
 
-    def __init__(self, scenario: Scenario, options: FilterOptions, weights: Weights) -> None:
+    def __init__(self, scenario: Scenario, options: PriceGnnOptions, weights: Weights) -> None:
         super().__init__(scenario, options)
         self.weights, unit = weights, price_unit(scenario)
         self.offsets = np.log(unit / (penalties(scenario) + unit))
         """[2, 1]: added to the curves, so that they are in the objective's own unit."""
+        self._drift_weight, self._drift_curves = options.drift_weight, default_curves(scenario)[None]
 
     def reset(self) -> None:
         super().reset()
@@ -56,7 +68,9 @@ class NetworkPlanner(Planner):
 
     def curves(self, fill: Real) -> Real:
         """The last slot's price of each reserve, if it ends the slot with the fills [..., n, 2, K]."""
-        return self.reserves.penalty * expit(price_logits(self._numbers, fill) + self.offsets)
+        learned = self.reserves.penalty * expit(price_logits(self._numbers, fill) + self.offsets)
+        tuned = np.minimum(curve_prices(self._drift_curves, fill), self.reserves.penalty)
+        return learned ** (1 - self._drift_weight) * tuned**self._drift_weight
 
 
 class PriceGnn(NetworkPlanner):
