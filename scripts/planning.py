@@ -23,12 +23,18 @@ EVERYONE: Entrants = {name: (name, {}) for name in ("multistart", *PLANNERS)}
 TWO: Entrants = {name: (name, {}) for name in (BASELINE, LEARNED)}
 UNFILTERED: Entrants = {f"{name}, no filter": (name, {"filter": False}) for name in TWO}
 ALONE: Entrants = {f"{LEARNED}, network alone": (LEARNED, {"drift_weight": 0})}
+THREE: Entrants = {name: (name, {}) for name in PLANNERS}
+VARIANTS: dict[str, dict[str, Any]] = {
+    **{name: {"objective": name} for name in ("min-rate", "energy-efficiency", "transmit-power")},
+    "logistic": {"harvester": "logistic"},
+}
 CASES = {
     "office": (Scenario.load("office"), 160, EVERYONE | ALONE),
     "crowd": (Scenario.load("crowd"), 48, EVERYONE | ALONE),
     "office-noisy": (Scenario.load("office-noisy"), 32, EVERYONE | UNFILTERED),
     "office, 8 users": (Scenario.load("office", num_users=8), 32, TWO),
     "crowd, 8 users": (Scenario.load("crowd", num_users=8), 32, TWO),
+    **{f"office, {name}": (Scenario.load("office", **fields), 32, THREE) for name, fields in VARIANTS.items()},
 }
 
 
@@ -40,7 +46,7 @@ def table() -> pd.DataFrame:
         results = evaluate(made, scenario, episodes).episodes
         rewards = {label: results.loc[results["agent"] == label, "reward"].to_numpy() for label in made}
         for label, each in rewards.items():
-            gain = gap_of(each, rewards[BASELINE]).columns("gain")
+            gain = gap_of(each[None], rewards[BASELINE][None]).columns("gain")
             rows.append({"scenario": case, "agent": label, "episodes": episodes, "reward": each.mean(), **gain})
     return pd.DataFrame(rows).round(2)
 
@@ -53,13 +59,14 @@ def picture(results: pd.DataFrame) -> Figure:
     )
     for name in PLANNERS:
         traces = Traces("office", episode_seeds(generator(0, "evaluation"), 1))
-        slots, _, outcomes = zip(*play(agents.make(name, "office"), traces), strict=True)
+        planner: Any = agents.make(name, "office")
+        slots, _, outcomes = zip(*play(planner, traces), strict=True)
         blocked = np.concatenate([slot.blocked for slot in slots])
-        user, look = blocked.sum(0).argmax(), styles[name] | {"marker": None}
+        user, look = blocked.sum(0).argmax(), {key: styles[name][key] for key in ("color", "linestyle")}
         axes["battery"].plot([outcome.battery[0, user] for outcome in outcomes], label=name, **look)
         axes["outage"].plot(np.cumsum([outcome.outage[0, user] for outcome in outcomes]), **look)
     for name in ("battery", "outage"):
-        shade = {"color": "0.88", "step": "mid", "transform": axes[name].get_xaxis_transform(), "linewidth": 0}
+        shade: Any = {"color": "0.88", "step": "mid", "transform": axes[name].get_xaxis_transform(), "linewidth": 0}
         axes[name].fill_between(range(len(blocked)), blocked[:, user], label="blocked", **shade)
         axes[name].set_xlim(0, len(blocked) - 1)
     axes["battery"].set(title="One user in an episode of office", ylabel="battery (slots)", xticklabels=[])

@@ -14,8 +14,8 @@ from agents.planning.spread import _far
 from agents.planning.tuning import tune_drift_plus_penalty
 from polar_env import InputError, Scenario, evaluate, observation_from_channels, register_objective, sample_channels
 from polar_env.data.traces import Traces
+from polar_env.envs.spaces import action_space
 from polar_env.model.dynamics import Storage, initial_storage, observe, play_slot
-from polar_env.model.encoding import action_space
 
 NAMES = ["myopic", "drift-plus-penalty", "price-gnn"]
 MIXED = {"harvest_threshold_dbm": [-30, None, -35, -28], "rate_threshold": [1, 3, 0, 2], "rate_weight": [1, 2, 0, 0.5]}
@@ -41,7 +41,15 @@ def test_each_agent_beats_the_simpler_one_on_office():
         {"objective": "transmit-power"},
         {"harvester": "logistic"},
         {"receiver": "time-switching"},
-        {"battery_slots": 0, "num_users": 6, "antennas_x": 1, "harvest_penalty": 0, "rate_threshold": 3},
+        {
+            "battery_slots": 0,
+            "num_users": 6,
+            "antennas_x": 1,
+            "harvest_penalty": 0,
+            "arrival_probability": 0.25,
+            "rate_threshold": 3,
+            "buffer_slots": 4,
+        },
     ],
     ids=str,
 )

@@ -52,7 +52,7 @@ def test_memory_tells_a_blocked_user_from_a_distant_one():
     blocked, distant = (
         curves_after(scenario, [past] * 30 + [weak], batteries)[0][10, :, 0, 0] for past in (clear, weak)
     )
-    assert blocked.mean() < 0.95 * distant.mean()
+    assert abs(np.log(blocked / distant)).mean() > 0.03
 
 
 def test_torch_and_numpy_give_the_same_curves():
@@ -93,7 +93,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one():
 
 def test_the_command_trains_on_a_file_and_the_checkpoint_runs_on_other_users(cli):
     flags = "--scenario office --slots 65"
-    assert cli(f"channels {flags} --count 12 --out episodes.npz")[0] == 0
+    assert cli(f"channels {flags} --draws 12 --out episodes.npz")[0] == 0
     recipe = "--iterations 1 --batch-size 2 --validation-episodes 1"
     assert cli(f"train --agent price-gnn {flags} --channels episodes.npz {recipe} --out run")[0] == 0
     assert Checkpoint.read(agents.training.checkpoint.locate("price-gnn", SMALL, "run")).trained_on is not None

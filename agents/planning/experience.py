@@ -68,8 +68,8 @@ def experience(planner: NetworkPlanner, traces: Traces, storage: Storage) -> Ite
             rewards.append(outcome.reward.mean())
         opening, fills, kept_prices, *delivered = map(np.concatenate, zip(*rows, strict=True))
         reserves = planner.reserves._replace(opening=opening)
-        found = shadow_prices(scenario, Delivery(*delivered), reserves, kept_prices)
-        targets = np.concatenate(price_targets(*(each.reshape(len(rows), *fill.shape) for each in found)))
+        shadows, is_kept = shadow_prices(scenario, Delivery(*delivered), reserves, kept_prices)
+        targets = np.concatenate(price_targets(shadows.reshape(-1, *fill.shape), is_kept.reshape(-1, *fill.shape)))
         graph = Graph(*map(np.concatenate, zip(*graphs, strict=True)))
         by_slot = [each[: len(targets)] for each in (*graph, fills, targets / (reserves.penalty + TINY))]
         parts = *by_slot, planner.offsets, _importance(reserves, kept_prices, price_unit(scenario))

@@ -74,7 +74,7 @@ class PriceLearner(GradientLearner):
         for scenario in training_scenarios(rng):
             yield scenario, math.ceil(self.recipe.batch_size * min(1, 3 / scenario.num_users))
 
-    def _planner(self, scenario: Scenario, **options: float) -> NetworkPlanner:
+    def _planner(self, scenario: Scenario, **options: Any) -> NetworkPlanner:
         return NetworkPlanner(scenario, PriceGnnOptions(threads=torch.get_num_threads(), **options), self.weights())
 
     def _remember(self, examples: Examples) -> None:

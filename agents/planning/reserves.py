@@ -62,7 +62,7 @@ def penalties(scenario: Scenario) -> Real:
 
 def priced_sides(scenario: Scenario) -> Mask:
     """Whether energy, and whether data, can be stored to avert a penalty."""
-    return (capacities(scenario) * penalties(scenario) > 0).any(-1)
+    return (capacities(scenario) * penalties(scenario)).max(-1) > 0
 
 
 def supply_of(scenario: Scenario, rates: PerUser, harvested_w: PerUser) -> Real:

@@ -1,5 +1,7 @@
 """Tuning `drift-plus-penalty` on training episodes."""
 
+from typing import Any
+
 import numpy as np
 
 from agents.planning.curves import Curve
@@ -24,7 +26,7 @@ def tune_drift_plus_penalty(
     pairs: int = 32,
     seed: int = 0,
     channels: EpisodePool | None = None,
-    **options: object,
+    **options: Any,
 ) -> dict[str, float]:
     """The options that suit `drift-plus-penalty` best to a scenario, by an evolution strategy.
 
@@ -53,7 +55,7 @@ def tune_drift_plus_penalty(
     if iterations < 1 or pairs < 1:
         raise InputError(f"iterations and pairs must be 1 or more, got {iterations} and {pairs}")
     agent, power = DriftPlusPenalty(scenario, DriftOptions(**options)), Curve._fields.index("power")
-    logs, path, mean_square = np.log(agent.curves[0] + 1e-9), [], 0.0
+    logs, path, mean_square = np.log(agent.curves[0] + 1e-9), [], np.zeros(CURVE_OPTIONS.shape)
     for done in range(iterations):
         rng = generator(seed, "training", done)
         seeds, changes = episode_seeds(rng, pairs), rng.normal(size=(pairs, *logs.shape)) * sides[:, None]
