@@ -55,7 +55,7 @@ def picture(results: pd.DataFrame) -> Figure:
     """The most often blocked user of the first episode of `office`, beside the mean rewards."""
     figure, styles = Figure((9, 3.4)), agent_styles(EVERYONE)
     axes = figure.subplot_mosaic(
-        [["battery", "reward"], ["outage", "reward"]], width_ratios=[2, 1], height_ratios=[3, 2]
+        [["battery", "reward"], ["slots", "reward"]], width_ratios=[2, 1], height_ratios=[3, 2]
     )
     for name in PLANNERS:
         traces = Traces("office", episode_seeds(generator(0, "evaluation"), 1))
@@ -64,13 +64,13 @@ def picture(results: pd.DataFrame) -> Figure:
         blocked = np.concatenate([slot.blocked for slot in slots])
         user, look = blocked.sum(0).argmax(), {key: styles[name][key] for key in ("color", "linestyle")}
         axes["battery"].plot([outcome.battery[0, user] for outcome in outcomes], label=name, **look)
-        axes["outage"].plot(np.cumsum([outcome.outage[0, user] for outcome in outcomes]), **look)
-    for name in ("battery", "outage"):
+        axes["slots"].plot([outcome.reward[0] for outcome in outcomes], linewidth=1, **look)
+    for name in ("battery", "slots"):
         shade: Any = {"color": "0.88", "step": "mid", "transform": axes[name].get_xaxis_transform(), "linewidth": 0}
         axes[name].fill_between(range(len(blocked)), blocked[:, user], label="blocked", **shade)
         axes[name].set_xlim(0, len(blocked) - 1)
     axes["battery"].set(title="One user in an episode of office", ylabel="battery (slots)", xticklabels=[])
-    axes["outage"].set(xlabel="slot", ylabel="outage so far\n(slots)")
+    axes["slots"].set(xlabel="slot", ylabel="reward of\nall users")
     figure.legend(*axes["battery"].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     office = results[(results["scenario"] == "office") & results["agent"].isin(EVERYONE)]
     bars = axes["reward"].barh(
