@@ -104,7 +104,7 @@ def refine(
         work.turns[node] = nodes.turns[node]
     snapping = SNAPPING_LAPS if setting.grid_step else 0
     merits, smoothing, steps = NOTHING + 0.0 * point.backoff[0], FIRST_SMOOTHING, 0
-    last = opened
+    last, nearly = opened, False
     for lap in range(effort.most_laps + snapping):
         foretold, taken = run_lap(setting, nodes, draw, effort, work, smoothing, effort.tolerance * size)
         steps += taken
@@ -126,11 +126,11 @@ def refine(
         if highest(merit) > best:
             best = highest(merit)
             _keep(setting, work, best_lane(merit), answer)
+            # A best design that only just misses a level gets the laps to meet it, whatever they cost.
+            nearly = 1e-3 * bonus < lane(paid, best_lane(merit)) < bonus
         foretold = at_least(foretold, value - paid)
         hoped = foretold + MOMENTUM * at_least(foretold - last, 0.0) + where(paid <= 10.0 * bonus, bonus, 0.0)
         hope, last = highest(at_least(hoped, NOTHING)), foretold
-        # A leader that only just misses a level gets the laps to meet it, whatever they cost.
-        nearly = highest(merit) >= best and 1e-3 * bonus < lane(paid, best_lane(merit)) < bonus
         if lap >= snapping and not nearly and (hope <= best + effort.tolerance * size or steps >= steps_left):
             break
     return merits, size, steps
