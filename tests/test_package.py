@@ -38,5 +38,6 @@ def test_an_installed_copy_evaluates(source):
     assert str(Path("site").resolve()) in run(
         sys.executable, "-c", "import agents; print(agents.__file__)", env=installed
     )
-    words = ["evaluate", "--agents", "gnn", "unrolled-gnn", "ppo", "--episodes", "4"]
-    assert "unrolled-gnn" in run(sys.executable, "site/bin/polar-swipt", *words, env=installed)
+    last = "unrolled-gnn" if source == "wheel" else "rzf"  # Each copy would compile the search afresh.
+    words = ["evaluate", "--agents", "gnn", "ppo", last, "--episodes", "4"]
+    assert last in run(sys.executable, "site/bin/polar-swipt", *words, env=installed)
