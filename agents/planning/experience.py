@@ -9,14 +9,13 @@ import numpy as np
 from agents.planning.episodes import play
 from agents.planning.features import Graph
 from agents.planning.price_gnn import NetworkPlanner
+from agents.planning.recipe import SEGMENT_SLOTS
 from agents.planning.reserves import Reserves, price_unit, supply_of
 from agents.planning.shadow import Delivery, shadow_prices
 from polar_env.arrays import TINY, Mask, Real
 from polar_env.data.traces import Traces
 from polar_env.model.dynamics import Storage
 
-SEGMENT_SLOTS = 64
-"""The slots that are held at once."""
 DISCOUNT = 0.99
 TRACE = 0.8
 """The λ of TD(λ): how far a target trusts what came later, and not the network's own next price."""

@@ -1,10 +1,12 @@
 """The settings of `price-gnn`'s training."""
 
-from agents.planning.experience import SEGMENT_SLOTS
 from agents.planning.features import USER_FEATURES
 from agents.planning.reserves import priced_sides
 from agents.training.recipes import Count, Rate, Recipe
 from polar_env import InputError, Scenario
+
+SEGMENT_SLOTS = 64
+"""The slots that are held at once."""
 
 
 def bytes_per_episode(scenario: Scenario) -> int:

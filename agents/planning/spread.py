@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.planning.experience import SEGMENT_SLOTS
+from agents.planning.recipe import SEGMENT_SLOTS
 from agents.training.spread import draw_scenario
 from polar_env import Scenario
 
