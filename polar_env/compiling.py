@@ -61,6 +61,11 @@ def kernel(function: F, extensions: tuple[str, ...] = ()) -> F:
     return cast(F, call)
 
 
+def is_compiling() -> bool:
+    """Whether some thread is compiling or loading a kernel."""
+    return _BUILDING.locked()
+
+
 def _described(value: Any) -> Any:
     """What compiling freezes of a value. Code is taken as it is loaded, since its file may have changed since."""
     if isinstance(value, CodeType):
@@ -124,7 +129,8 @@ def _build(function: FunctionType, extensions: tuple[str, ...], arguments: tuple
     class Notice(event.Listener):
         def on_start(self, started: Any) -> None:
             if started.data["dispatcher"] is compiled:
-                print(f"Compiling {function.__module__} for this machine; this happens once.", file=sys.stderr)
+                message = f"Compiling {function.__module__} for this machine; this happens once, in under a minute."
+                print(message, file=sys.stderr)
 
         def on_end(self, ended: Any) -> None:
             """Nothing more to say."""

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from polar_env.compiling import is_compiling
 from polar_env.evaluation.entrant import Entrant
 
 STALL_S = 10.0
@@ -20,7 +21,7 @@ def naming_stalls(entrants: Mapping[str, Entrant]) -> Iterator[None]:
         due = dict.fromkeys(entrants, STALL_S)
         while not finished.wait(STALL_S / 10):
             for name, entrant in entrants.items():
-                if (stall := entrant.stall()) and stall[0] >= due[name]:
+                if (stall := entrant.stall()) and stall[0] >= due[name] and not is_compiling():
                     logging.getLogger(__name__).warning(
                         "after %.0f s, still waiting for %s %s", stall[0], name, stall[1]
                     )
