@@ -2,6 +2,8 @@
 
 import numpy as np
 
+ARRAYS_A_STEP = 8
+"""About how many arrays of the observations' size a step makes and frees."""
 _LARGEST_KEPT_BYTES = 30 * 2**20
 """glibc learns from blocks of up to 32 MiB."""
 

@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.error import ResetNeeded
 
+from polar_env.allocator import ARRAYS_A_STEP, keep_freed_blocks
 from polar_env.arrays import Array, Channels, Observations
 from polar_env.envs.arguments import ChannelsLike, EnvScenario
 from polar_env.envs.base import RENDER_MODES, EnvBase
@@ -28,6 +29,7 @@ class SingleEnv(EnvBase, gym.Env[Array, Array]):
         self.observation_space = observation_space(self.scenario)
         self.action_space = action_space(self.scenario)
         self._action_shape = self.action_space.shape
+        keep_freed_blocks(ARRAYS_A_STEP * self.observation_space.low.nbytes)
         self._episode: Episodes | None = None
 
     @property

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from polar_env import budgets
-from polar_env.allocator import keep_freed_blocks
+from polar_env.allocator import ARRAYS_A_STEP, keep_freed_blocks
 from polar_env.arrays import Actions, Array, Channels, Mask, Observations, PerDraw, any_of
 from polar_env.data.sampler import draws_within
 from polar_env.envs.arguments import ChannelsLike, EnvScenario, checked_autoreset_mode, checked_mask
@@ -25,8 +25,6 @@ from polar_env.envs.streams import Stream
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
 
-_ARRAYS_A_STEP = 8
-"""About how many arrays of the observations' size a step makes and frees."""
 
 Seeds = int | Sequence[int | None] | None
 
@@ -55,7 +53,7 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.ended_scenario = self.scenario
         """The scenario of the episodes that the last step scored."""
-        keep_freed_blocks(_ARRAYS_A_STEP * num_envs * self.single_observation_space.low.nbytes)
+        keep_freed_blocks(ARRAYS_A_STEP * num_envs * self.single_observation_space.low.nbytes)
         self._all_rows = np.arange(num_envs)
         self._action_shape = (len(self._all_rows), *self.single_action_space.shape)
         self._row_streams: list[Stream] = []
