@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -39,6 +38,7 @@ def writing_folder(
         names: the files that must not be there already, unless `overwrite`.
         subfolders: where else this kind of writer leaves partial files.
 
+    >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as name, writing_folder(Path(name), "evaluate", ["a.txt"]):
     ...     write_files(Path(name), {"a.txt": b"done"})
     """
@@ -59,6 +59,7 @@ def writing_folder(
 def writing_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """Be the only writer of one file. Yield where to write it; it lands if the block ends without an error.
 
+    >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as name, writing_file(Path(name, "a.txt")) as partial:
     ...     partial.write_text("done")
     4
@@ -127,16 +128,6 @@ def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
     taken = [path for path in paths if path.exists()]
     if taken and not overwrite:
         raise InputError(f"{taken[0]} already exists; choose another --out, or pass --overwrite")
-
-
-def claim_folder(folder: Path, names: Iterable[str] = (), overwrite: bool = False) -> None:
-    """Before any work starts, check that `folder` is writable and holds none of `names`."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"cannot write to the folder {folder}: {error.strerror}") from None
-    refuse_existing([folder / name for name in names], overwrite)
 
 
 @contextmanager

@@ -32,7 +32,7 @@ THOROUGH = {
     },
 }
 """Added to the guide's constants. Where users miss their levels, harvesting is dear, or users must choose between
-decoding and harvesting, there are many optima and the best can be rare. The reference then strays further, for longer."""
+decoding and harvesting, there are many optima and the best can be rare. The reference then strays and stays longer."""
 
 
 class MultistartOptions(Options):

@@ -93,7 +93,7 @@ class Spec(NamedTuple):
         if self.is_designs:
             return Path(self.target).expanduser()
         try:
-            found = self.load_target() if self.is_policy else self.target
+            found: Any = self.load_target() if self.is_policy else self.target
         except PolicyNotFound:
             raise
         except (Exception, SystemExit) as error:

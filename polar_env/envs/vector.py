@@ -25,7 +25,6 @@ from polar_env.envs.streams import Stream
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
 
-
 Seeds = int | Sequence[int | None] | None
 
 

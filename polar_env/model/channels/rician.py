@@ -51,7 +51,7 @@ def polar(radius: Real, angle: Real) -> Real:
     return parts
 
 
-def gaussian(deviation: Real, uniforms: Real) -> Real:
+def gaussian(deviation: Real | float, uniforms: Real) -> Real:
     """CN(0, deviation²) by Box and Muller's method, as parts [2, ..., n] from uniforms [..., 2n]."""
     half = uniforms.shape[-1] // 2
     radius = 1 - uniforms[..., :half]
