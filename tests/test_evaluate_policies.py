@@ -89,7 +89,8 @@ def test_a_stalled_agent_is_named_while_it_stalls(monkeypatch, caplog):
 
 def test_ctrl_c_drops_a_stalled_policy_and_keeps_the_rest():
     Path("ends.py").write_text(ENDINGS)
-    code = "from polar_env.evaluation import watch; watch.STALL_S = 0.3\n"
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job ignores it.
+    code += "from polar_env.evaluation import watch; watch.STALL_S = 0.3\n"
     code += "from agents.experiments.cli import main; raise SystemExit(main())"
     line = "evaluate --episodes 9 --no-figures --out out --agents rzf ends.py:Ends,how=stall"
     with subprocess.Popen([sys.executable, "-c", code, *line.split()], stderr=subprocess.PIPE, text=True) as command:

@@ -22,17 +22,10 @@ THOROUGH = {
     guide.MUTED: {guide.SWITCHING: 2.0, guide.RATE_GAP: 3.0},
     guide.FAVOURED: {guide.RATE_GAP: 1.5},
     guide.LOOSE: {guide.HARVEST_GAP: 3.0},
-    guide.REGRET: {
-        guide.ONE: -7.3,
-        guide.SWITCHING: 2.0,
-        guide.RATE_GAP: 12.0,
-        guide.HARVEST_GAP: 6.0,
-        guide.PRESSURE: 6.0,
-        guide.HARVEST_PRICE: 12.0,
-    },
+    guide.REGRET: {guide.SWITCHING: 2.0, guide.RATE_GAP: 12.0, guide.HARVEST_GAP: 7.0},
 }
-"""Added to the guide's constants. Where users miss their levels, harvesting is dear, or users must choose between
-decoding and harvesting, there are many optima and the best can be rare. The reference then strays and stays longer."""
+"""Added to the guide's constants. Where users miss their levels, or must choose between decoding and harvesting, there
+are many optima and the best can be rare. The reference then strays further, and searches for longer."""
 
 
 class MultistartOptions(Options):
