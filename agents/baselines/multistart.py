@@ -49,7 +49,6 @@ class Multistart(SearchingSolver):
             worthwhile=2e-4 / scale,
             tolerance=2e-4,
             most_steps=scale * max(WORK / step_work(scenario), LEAST_STEPS),
-            lap_steps=16,
             most_laps=16,
         )
         rule = constant_rule(scenario.num_users / scenario.num_antennas, max(opening_steps(scenario), LEAST_OPENING))

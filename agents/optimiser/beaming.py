@@ -21,8 +21,9 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.lanes.products import loaded_inverse, outer, product
-from agents.optimiser.problem import TINY, Setting
+from agents.optimiser.problem import Setting
 from agents.optimiser.workspace import Beams, Channel, Point, Users
+from polar_env.arrays import TINY
 
 LEAST_LOADING, MOST_LOADING = 1e-6, 1e4
 """Of D_k over Γ_kk. The first keeps D + Γ invertible, and the second keeps T - DZ from cancelling."""

@@ -16,7 +16,7 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.lanes.products import dot_row
-from agents.optimiser.problem import TINY
+from polar_env.arrays import TINY
 
 MEMORY = 8
 MOST_STRIDE = 16.0

@@ -1,9 +1,10 @@
 """Planning for errors in the channel estimate. Every margin follows from the error's variance."""
 
 from agents.optimiser.lanes.notation import Lanes, across, at_least, at_most, down, sqrt, squared, summed
-from agents.optimiser.problem import LEVELS, TINY, Draw, Setting
-from agents.optimiser.reception import BITS_PER_NAT
+from agents.optimiser.problem import LEVELS, Draw, Setting
 from agents.optimiser.workspace import Beams, Users
+from polar_env.arrays import TINY
+from polar_env.units import BITS_PER_NAT
 
 LOGISTIC_WIDTH = 0.55
 """The softplus of this width is the mean of a kink under an error of unit deviation: √3/π."""

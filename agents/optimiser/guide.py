@@ -26,8 +26,9 @@ from agents.optimiser.lanes.notation import (
 )
 from agents.optimiser.lanes.products import product
 from agents.optimiser.powering import essential
-from agents.optimiser.problem import LEVELS, TINY, TOP, Draw, Setting
+from agents.optimiser.problem import LEVELS, TOP, Draw, Setting
 from agents.optimiser.workspace import Beams, Channel, Users
+from polar_env.arrays import TINY
 
 (
     ONE,

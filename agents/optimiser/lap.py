@@ -5,11 +5,12 @@ from agents.optimiser.climbing import VALUE, learn, propose
 from agents.optimiser.kinks import update_multipliers
 from agents.optimiser.lanes.notation import Lanes, at_least, clip, down, highest, log, part, summed, where
 from agents.optimiser.polarizing import polarize, pull_on_phases, pull_on_tilts
-from agents.optimiser.problem import LEVELS, TINY, TOP, Draw, Effort, Nodes, Setting
+from agents.optimiser.problem import LEVELS, TOP, Draw, Effort, Nodes, Setting
 from agents.optimiser.reception import allowed, bump_inverse, bump_slope, demand_of, slack_for
 from agents.optimiser.reward import MOST_BACKOFF, reception_at, smooth_reward, transmit_power
 from agents.optimiser.work import Work
 from agents.optimiser.workspace import Beams, Channel, Point, Users, point_size
+from polar_env.arrays import TINY
 
 PHASE_STEP = 1.6
 """A phase's inverse curvature, times the reward at stake at its node."""

@@ -1,8 +1,9 @@
 """The objective and its derivatives, from its terms or from a user's own function."""
 
 from agents.optimiser.lanes.notation import Lanes, at_most, call_back, down, exp, least, log, summed, where
-from agents.optimiser.problem import TINY, Draw, Setting
+from agents.optimiser.problem import Draw, Setting
 from agents.optimiser.workspace import Users
+from polar_env.arrays import TINY
 from polar_env.compiling import inlined
 
 RATES, HARVESTS, TOTALS = 0, 1, 2

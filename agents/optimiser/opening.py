@@ -20,8 +20,9 @@ from agents.optimiser.lanes.notation import (
 from agents.optimiser.lanes.products import outer, product
 from agents.optimiser.polarizing import polarize, pull_on_phases
 from agents.optimiser.powering import essential, rebalance, share_power
-from agents.optimiser.problem import HARVEST, RATE, TINY, Draw, Nodes, Setting
+from agents.optimiser.problem import HARVEST, RATE, Draw, Nodes, Setting
 from agents.optimiser.workspace import STEP_FEATURES, STEP_OUTPUTS, Beams, Channel, Opening, Point, Users
+from polar_env.arrays import TINY
 
 CURVATURE, ENERGY, STEADINESS, AGREEMENT, MOTION, IS_ANTENNA, IS_USER = range(7)
 LOG_RATE, MOMENTUM, DRIFT = range(3)

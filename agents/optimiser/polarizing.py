@@ -2,8 +2,9 @@
 
 from agents.optimiser.lanes.notation import Lanes, across, at_least, conj, down, part, rotor, squared, summed, where
 from agents.optimiser.lanes.products import outer, plus_product, product
-from agents.optimiser.problem import TINY, Draw, Nodes, Setting
+from agents.optimiser.problem import Draw, Nodes, Setting
 from agents.optimiser.workspace import Channel, Point
+from polar_env.arrays import TINY
 
 
 def _weigh_ports(point: Point, channel: Channel, count: int, tilted: bool) -> None:

@@ -13,13 +13,13 @@ from polar_env import Design, Scenario
 from polar_env.arrays import Channels, PerUser, Real
 from polar_env.model.components import components_of
 from polar_env.model.objectives import SUM_RATE_TERMS
+from polar_env.model.thresholds import UNREACHABLE_W
 
 FEASIBILITY_BONUS = 0.01
 """A design that pays no penalty is preferred to one that does by this share of the smaller penalty."""
 CURVE_POINTS = 8192
 CURVE_REACH = 1e5
 """A curved harvester is tabulated from this factor below the inputs that matter to this factor above them."""
-UNREACHABLE = 1e40
 _BELOW_ONE = 1 - 2**-50
 """Rounds a split down, since next to 1 its rounding alone can starve the harvester."""
 
@@ -39,7 +39,7 @@ class Posing:
         self.harvest_units_w = np.where(thresholds_w > 0, thresholds_w, unit_w)
 
         needed_w = np.broadcast_to(parts.thresholds.input_w, thresholds_w.shape)
-        mattering_w = np.concatenate([self.harvest_units_w, needed_w[(needed_w > 0) & (needed_w < UNREACHABLE)]])
+        mattering_w = np.concatenate([self.harvest_units_w, needed_w[(needed_w > 0) & (needed_w < UNREACHABLE_W)]])
         self._inputs = np.linspace(
             math.log(mattering_w.min() / CURVE_REACH / unit_w),
             math.log(mattering_w.max() * CURVE_REACH / unit_w),
@@ -103,7 +103,7 @@ class Posing:
         outputs = levels / self._yields
         if not self.setting.curved:
             return outputs
-        found = np.exp(np.interp(np.log(outputs + 1e-300), self._curve, self._inputs, right=math.log(UNREACHABLE)))
+        found = np.exp(np.interp(np.log(outputs + 1e-300), self._curve, self._inputs, right=math.log(UNREACHABLE_W)))
         # At the threshold itself the harvester's own inverse is known, and the table's error must not undercut it.
         return np.where(levels == 1, np.maximum(found, self._needed_for_threshold), found) * (levels > 0)
 

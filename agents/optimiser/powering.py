@@ -18,10 +18,12 @@ from agents.optimiser.lanes.notation import (
     summed,
     where,
 )
-from agents.optimiser.problem import HARVEST, LEVELS, RATE, TINY, TOP, Draw, Setting
-from agents.optimiser.reception import BITS_PER_NAT, bump_inverse, useful_and_clutter
+from agents.optimiser.problem import HARVEST, LEVELS, RATE, TOP, Draw, Setting
+from agents.optimiser.reception import bump_inverse, useful_and_clutter
 from agents.optimiser.reward import MOST_BACKOFF
 from agents.optimiser.workspace import Beams, Opening, Point, Users
+from polar_env.arrays import TINY
+from polar_env.units import BITS_PER_NAT
 
 LEAST_SPARE = 0.003
 LEAST_SPLIT = 0.001

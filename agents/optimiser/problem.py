@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 from agents.optimiser.lanes.notation import Table
 
-TINY = 1e-150
-"""Keeps a denominator off zero, and still has a square."""
-
 LEVELS = 2
 """The kinks in the value of a user's rate, and in that of its harvest."""
 RATE, HARVEST = 0, 1

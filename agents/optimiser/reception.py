@@ -4,15 +4,15 @@ The split is not a variable of its own. With h the split that just fills the har
 of ζ(ζ - h) = s(1 - h). So no split harvests more than is worth anything, and the reward has no kink there.
 """
 
-import math
 from typing import NamedTuple
 
 from agents.optimiser.lanes.notation import Index, Lanes, at_most, clip, exp, log, looked_up, rounded, sqrt, where
-from agents.optimiser.problem import HARVEST, TINY, TOP, Draw, Setting
+from agents.optimiser.problem import HARVEST, TOP, Draw, Setting
 from agents.optimiser.workspace import Users
+from polar_env.arrays import TINY
 from polar_env.compiling import inlined
+from polar_env.units import BITS_PER_NAT
 
-BITS_PER_NAT = 1 / math.log(2)
 MOST_DEMAND = 1e6
 
 

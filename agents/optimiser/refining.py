@@ -20,10 +20,11 @@ from agents.optimiser.lanes.notation import (
 )
 from agents.optimiser.lanes.products import product
 from agents.optimiser.lap import realise, run_lap
-from agents.optimiser.problem import HARVEST, RATE, TINY, Draw, Effort, Nodes, Setting
+from agents.optimiser.problem import HARVEST, RATE, Draw, Effort, Nodes, Setting
 from agents.optimiser.reward import transmit_power
 from agents.optimiser.settling import settle
 from agents.optimiser.work import Work
+from polar_env.arrays import TINY
 
 FIRST_SMOOTHING, SHARPENING, LEAST_SMOOTHING = 0.12, 0.7, 0.01
 """A kink's width as a share of its level: on the first lap, its factor from lap to lap, and its least."""

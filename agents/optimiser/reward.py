@@ -6,10 +6,11 @@ from agents.optimiser.kinks import smooth_penalty
 from agents.optimiser.lanes.notation import Index, Lanes, down, exp, summed
 from agents.optimiser.objective import objective
 from agents.optimiser.problem import HARVEST, RATE, Draw, Setting
-from agents.optimiser.reception import BITS_PER_NAT, Reception, bump, bump_slope, receive
+from agents.optimiser.reception import Reception, bump, bump_slope, receive
 from agents.optimiser.workspace import Point, Users
 from polar_env.compiling import inlined
 from polar_env.model.objectives import LEAST_POWER_SHARE
+from polar_env.units import BITS_PER_NAT
 
 MOST_BACKOFF = -math.log(LEAST_POWER_SHARE)
 CORNER = 0.003

@@ -3,9 +3,8 @@
 from agents.optimiser.kinks import exact_penalty, smooth_penalty
 from agents.optimiser.lanes.notation import Index, Lanes, at_least, at_most, clip, down, exp, log, sqrt, summed, where
 from agents.optimiser.objective import objective
-from agents.optimiser.problem import HARVEST, LEVELS, RATE, TINY, TOP, Draw, Setting
+from agents.optimiser.problem import HARVEST, LEVELS, RATE, TOP, Draw, Setting
 from agents.optimiser.reception import (
-    BITS_PER_NAT,
     allowed,
     bump,
     bump_inverse,
@@ -16,7 +15,9 @@ from agents.optimiser.reception import (
 )
 from agents.optimiser.reward import transmit_power
 from agents.optimiser.workspace import Point, Users
+from polar_env.arrays import TINY
 from polar_env.compiling import inlined
+from polar_env.units import BITS_PER_NAT
 
 PRESENT, DECODING, HARVESTING = range(2 * LEVELS, 2 * LEVELS + 3)
 """The candidates for a split, after one for each kink: the present one, decoding alone and harvesting alone."""

@@ -23,10 +23,11 @@ from agents.optimiser.lanes.notation import Lanes, Table, at_least, down, in_lan
 from agents.optimiser.opening import Steering, bound_and_invert, open_phases
 from agents.optimiser.polarizing import align, polarize
 from agents.optimiser.powering import LEAST_HELD, aim, essential, share_power
-from agents.optimiser.problem import HARVEST, LEVELS, RATE, TINY, TOP, Draw, Effort, Nodes, Setting
+from agents.optimiser.problem import HARVEST, LEVELS, RATE, TOP, Draw, Effort, Nodes, Setting
 from agents.optimiser.reward import transmit_power
 from agents.optimiser.settling import settle
 from agents.optimiser.work import Work
+from polar_env.arrays import TINY
 
 LOOSENESS, FAVOUR, NEGLECT = 1e3, 30.0, 0.01
 FIRST_LOGIT = -2.0

@@ -20,11 +20,6 @@ def usable_device(name: str) -> torch.device:
         raise InputError(f"cannot use the device {name!r} ({describe(error)[:160]})") from None
 
 
-def on_device(array: Array, device: str) -> torch.Tensor:
-    """A copy of the array on the named device."""
-    return torch.tensor(array, device=usable_device(device))
-
-
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators that a network may draw from, as dropout does, and put them back afterwards."""
