@@ -5,6 +5,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from importlib import import_module
 from pathlib import Path
@@ -44,9 +45,9 @@ def inlined(function: F) -> F:
 def kernel(function: F, extensions: tuple[str, ...] = ()) -> F:
     """`function`, compiled at its first call together with every plain function that it calls by name.
 
-    The machine code is cached under a hash of all that source, beside it or else in the user's cache folder. It runs
-    without the interpreter's lock. `extensions` names modules that teach Numba new types. The plain function stays
-    available as `__wrapped__`.
+    The machine code is cached under a hash of all that source and of the CPU, beside the source or else in the user's
+    cache folder. It runs without the interpreter's lock. `extensions` names modules that teach Numba new types. The
+    plain function stays available as `__wrapped__`.
     """
     built: list[Callable[..., Any]] = []
 
@@ -105,26 +106,45 @@ def _register(function: FunctionType) -> None:
         overload(function, jit_options=options, strict=False)(lambda *arguments: body)
 
 
+def _disk_cache(function: FunctionType) -> Any:
+    """Numba's cache, except that it drops an entry that it cannot read, and skips one that it cannot write."""
+    from numba.core.caching import FunctionCache
+
+    class ForgivingCache(FunctionCache):
+        def load_overload(self, sig: Any, target_context: Any) -> Any:
+            with suppress(Exception):  # Unpickling a damaged file can raise anything.
+                loaded = super().load_overload(sig, target_context)
+                if loaded is None or loaded.signature.args == tuple(sig):  # Two writers can swap their files.
+                    return loaded
+            with suppress(OSError):
+                self.flush()
+            return None
+
+        def save_overload(self, sig: Any, data: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(sig, data)
+
+    return ForgivingCache(function)
+
+
 def _build(function: FunctionType, extensions: tuple[str, ...], arguments: tuple[Any, ...]) -> Callable[..., Any]:
     import numba
     from numba.core import event
 
     reached = _reach(function, {})
-    modules = [sys.modules[__name__], *map(import_module, extensions)]
-    sources = [
-        repr(list(reached.values())).encode(),
-        *(Path(inspect.getfile(module)).read_bytes() for module in modules),
-    ]
+    sources = [Path(inspect.getfile(import_module(name))).read_bytes() for name in (__name__, *extensions)]
     for callee in reached:
         if isinstance(callee, FunctionType) and callee is not function:
             _register(callee)
-    # Numba names its cache after the function, and would watch only that function's own file.
     named = FunctionType(function.__code__, function.__globals__)
-    named.__qualname__ = f"{function.__name__}_{hashlib.sha256(b''.join(sources)).hexdigest()[:16]}"
-    try:
-        compiled = numba.njit(named, cache=True, nogil=True, **_OPTIONS)
-    except RuntimeError:  # There is no folder to write to, so each process compiles.
-        compiled = numba.njit(named, nogil=True, **_OPTIONS)
+    compiled: Any = numba.njit(named, nogil=True, **_OPTIONS)
+    if compiled is named:  # NUMBA_DISABLE_JIT leaves the function as it is.
+        return named
+    # Numba names its files after the function, shares them between CPUs, and watches only that function's own source.
+    key = list(reached.values()), sources, numba.__version__, compiled.targetctx.codegen().magic_tuple()
+    named.__qualname__ = f"{function.__name__}_{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+    with suppress(RuntimeError):  # With no folder to write to, each process compiles.
+        compiled._cache = _disk_cache(named)
 
     class Notice(event.Listener):
         def on_start(self, started: Any) -> None:
@@ -135,7 +155,6 @@ def _build(function: FunctionType, extensions: tuple[str, ...], arguments: tuple
         def on_end(self, ended: Any) -> None:
             """Nothing more to say."""
 
-    if compiled is not named:  # NUMBA_DISABLE_JIT leaves the function as it is.
-        with event.install_listener("numba:compile", Notice()):
-            compiled.compile(tuple(map(numba.typeof, arguments)))
+    with event.install_listener("numba:compile", Notice()):
+        compiled.compile(tuple(map(numba.typeof, arguments)))
     return compiled

@@ -1,11 +1,13 @@
 """Kernels compile once, and never run stale code."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from agents.optimiser.lanes.notation import LANES, exp, in_lanes, log, rotor
 from polar_env.compiling import kernel
@@ -49,6 +51,44 @@ def test_it_runs_where_nothing_can_be_written():
     Path("__pycache__").touch()  # A file in the folder's place stops even root.
     assert [run(XDG_CACHE_HOME=str(Path("cache").resolve())) for _ in range(2)] == [(6, True), (6, False)]
     assert run(XDG_CACHE_HOME=str(Path("__pycache__").resolve())) == (6, True)
+
+
+def first_call(capsys, argument=2.0):
+    """What a new process gets from a tiny kernel, and whether it compiled."""
+    result = kernel(runpy.run_path("tiny.py")["triple"])(argument)
+    return result, "Compiling" in capsys.readouterr().err
+
+
+@pytest.fixture
+def cached(capsys):
+    Path("tiny.py").write_text("__name__ = 'builtins'\ndef triple(x):\n    return 3 * x\n")
+    assert [first_call(capsys), first_call(capsys)] == [(6, True), (6, False)]
+    return Path("__pycache__")
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_file_is_replaced(cached, capsys, suffix):
+    (path,) = cached.glob(f"*.{suffix}")
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:5], whole[: len(whole) // 2], bytes(len(whole))):
+        path.write_bytes(damaged)
+        assert [first_call(capsys), first_call(capsys)] == [(6, True), (6, False)]
+    path.unlink()
+    path.mkdir()  # Not even root can read or replace this.
+    assert [first_call(capsys), first_call(capsys)] == [(6, True), (6, True)]
+
+
+def test_code_for_other_arguments_is_never_loaded(cached, capsys):
+    assert first_call(capsys, 2) == (6, True)
+    for_floats, for_integers = sorted(cached.glob("*.nbc"))
+    for_integers.replace(for_floats)
+    assert first_call(capsys, 0.5) == (1.5, True)
+
+
+def test_two_kinds_of_cpu_share_no_cache_file():
+    Path("callee.py").write_text(callee(3, 0))
+    assert [run(), run(NUMBA_CPU_NAME="generic")] == [(6, True), (6, True)]
+    assert len(list(Path("__pycache__").glob("*.nbi"))) == 2
 
 
 def elementary(values, results):
