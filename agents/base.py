@@ -9,6 +9,7 @@ from pydantic import Field
 from polar_env import Design, Scenario, action_from_design, budgets, channels_from_observation
 from polar_env.arrays import Actions, Channels, Observations, rows_within
 from polar_env.model.checks import checked
+from polar_env.model.dynamics import sequential_observation_size
 from polar_env.model.encoding import action_size, observation_size
 from polar_env.settings import Seed, Settings
 
@@ -34,8 +35,6 @@ class Options(Settings):
 class BatchedAgent(ABC):
     """Checks observations, and cuts a batch into pieces of bounded memory.
 
-    On a sequential scenario it acts on the channels alone, and ignores the batteries and queues that follow them.
-
     Examples:
         >>> class Silent(BatchedAgent):
         ...     def act_on_batch(self, observations):
@@ -46,31 +45,39 @@ class BatchedAgent(ABC):
 
     batched = True
     options_class: ClassVar[type[Options]] = Options
+    reads_storage = False
+    """Whether it needs the batteries and queues that end a sequential observation.
 
-    def __init__(self, scenario: Scenario, options: Options) -> None:
+    If not, `act` takes observations with or without them, and `act_on_batch` gets the channels alone.
+    """
+
+    def __init__(self, scenario: Scenario, options: Options | None = None) -> None:
         self.scenario = scenario
-        self._observation_size, self._action_size = observation_size(scenario), action_size(scenario)
+        self._channels_size, self._action_size = observation_size(scenario), action_size(scenario)
+        self._full_size = sequential_observation_size(scenario) if scenario.sequential else self._channels_size
 
     def act(self, observation: Observations) -> Actions:
         """The float32 action for one observation, or the actions for a batch."""
-        size = given = self._observation_size
-        if self.scenario.sequential and np.shape(observation)[-1:] != (size,):
-            given += 2 * self.scenario.num_users
+        size = self._full_size if self.reads_storage else self._channels_size
+        given = size if np.shape(observation)[-1:] == (size,) else self._full_size
         shape = (len(observation), given) if np.ndim(observation) == 2 else (given,)
         batch = checked("the observation", observation, shape).reshape(-1, given)[:, :size]
-        actions = np.empty((len(batch), self._action_size), np.float32)
-        piece = rows_within(budgets.WORKING, self.bytes_per_draw(), 1024)
+        actions, draw_bytes = np.empty((len(batch), self._action_size), np.float32), self.bytes_per_draw()
+        piece = max(1, len(batch)) if draw_bytes is None else rows_within(budgets.WORKING, draw_bytes, 1024)
         for start in range(0, len(batch), piece):
             actions[start : start + piece] = self.act_on_batch(batch[start : start + piece])
         return actions if len(shape) == 2 else actions[0]
 
-    def bytes_per_draw(self) -> int:
-        """The size of the largest array that one draw needs."""
+    def bytes_per_draw(self) -> int | None:
+        """The size of the largest array that one draw needs.
+
+        None keeps a batch whole, for an agent with memory, which must meet its episodes in the same rows in each slot.
+        """
         return 64 * self.scenario.num_users * max(self.scenario.num_antennas, self.scenario.num_users)
 
     @abstractmethod
     def act_on_batch(self, observations: Observations) -> Actions:
-        """Actions [n, size] for checked observations [n, size]."""
+        """Actions [n, size] for checked observations [n, size], with n at least 1."""
 
 
 class Solver(BatchedAgent):

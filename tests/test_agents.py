@@ -5,6 +5,7 @@ import pytest
 from helpers import awkward, played, random_scenario
 
 import agents
+from agents.base import BatchedAgent
 from polar_env import (
     InputError,
     Scenario,
@@ -88,3 +89,30 @@ def test_bad_requests_are_named():
     ]:
         with pytest.raises(InputError, match=words):
             call()
+
+
+@pytest.mark.parametrize(
+    ("reads_storage", "draw_bytes", "pieces"),
+    [(False, 2**22, [(2, 516), (1, 516)]), (True, None, [(3, 524)])],
+)
+def test_act_gives_an_agent_the_pieces_that_it_asks_for(reads_storage, draw_bytes, pieces):
+    seen = []
+
+    class Echo(BatchedAgent):
+        def bytes_per_draw(self):
+            return draw_bytes
+
+        def act_on_batch(self, observations):
+            seen.append(observations.shape)
+            return observations[:, :172]
+
+    agent, observations = Echo(Scenario.load("office")), np.random.default_rng(0).random((3, 524), np.float32)
+    agent.reads_storage = reads_storage
+    np.testing.assert_array_equal(agent.act(observations), observations[:, :172])
+    assert agent.act(observations[:0]).shape == (0, 172)
+    assert seen == pieces
+    if reads_storage:
+        with pytest.raises(InputError, match=r"shape \(524,\)"):
+            agent.act(observations[0, :516])
+    else:
+        assert agent.act(observations[0, :516]).shape == (172,)
