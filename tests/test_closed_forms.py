@@ -4,10 +4,19 @@ import torch
 from helpers import played, random_problem, random_scenario
 
 import agents
-from polar_env import Scenario, design_from_action, observation_from_channels, sample_channels, score, score_design
-from polar_env.closed_forms.beams import BeamFamily, complete
+from polar_env import (
+    Design,
+    InputError,
+    Scenario,
+    design_from_action,
+    observation_from_channels,
+    sample_channels,
+    score,
+    score_design,
+)
+from polar_env.closed_forms.beams import BeamFamily, complete, rzf_beams
 from polar_env.closed_forms.phases import aligned, design_phases
-from polar_env.closed_forms.split import best_split, split_is_exact, split_kinks, user_rewards
+from polar_env.closed_forms.split import best_split, best_splits, split_is_exact, split_kinks, user_rewards
 from polar_env.model.link import effective_channels
 from polar_env.model.score import rates_and_harvest
 
@@ -140,3 +149,57 @@ def test_one_user_gets_the_least_power_that_meets_both_thresholds():
     outcome = played(agents.make("rzf", scenario), scenario, channels)
     np.testing.assert_allclose(outcome.transmit_w, least_w / (abs(channels[:, 0, :, 0, 0]) ** 2).sum(1), rtol=2e-5)
     assert outcome.feasible.all()
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_rzf_beams_match_the_n_by_n_formula(convert, dtype):
+    h = 1e-4 * np.random.default_rng(0).normal(size=(3, 5, 2)) @ [1, 1j]
+    weights, powers_w = np.array([2e10, 0, 5e7]), np.array([0.5, 2, 0])
+    expected = np.linalg.solve(np.eye(5) + h.T * weights @ h.conj(), h.T).T
+    expected *= (powers_w**0.5 / np.linalg.norm(expected, axis=1))[:, None]
+    for given in (convert, np.asarray):
+        beams = np.asarray(rzf_beams(convert(h.astype(dtype)), given(weights), given(powers_w)))
+        assert beams.dtype == dtype
+        np.testing.assert_allclose(beams, expected, atol=1e-6)
+    np.testing.assert_allclose(rzf_beams(convert(h), 0, 4), 2 * h / np.linalg.norm(h, axis=1)[:, None])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"harvest_penalty": 1}, {"csi_uncertainty": 0.1, "rate_threshold": 4}, {"objective": "energy-efficiency"}],
+)
+def test_the_building_blocks_gradients_match_finite_differences(fields):
+    scenario = Scenario.load("indoor", num_users=2, antennas_x=3, antennas_z=1, **fields)
+    h = torch.tensor(np.random.default_rng(1).normal(size=(4, 2, 3, 2)) @ [1, 1j], requires_grad=True)
+    weights, powers_w = (torch.tensor([0.3, 0.7], dtype=torch.float64, requires_grad=True) for _ in range(2))
+
+    def blocks(h, weights, powers_w):
+        beams = rzf_beams(h, weights, powers_w)
+        return beams, best_splits(scenario, 1e-3 * h, beams)
+
+    assert torch.autograd.gradcheck(blocks, (h, weights, powers_w), atol=1e-6, fast_mode=True)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_building_blocks_gradients_are_finite_and_agree_in_both_precisions(seed):
+    scenario, gradients = random_problem(seed), []
+    channels = sample_channels(scenario, 4, seed)
+    channels[1, 0], channels[2] = 0, 0
+    for dtype in (torch.float32, torch.float64):
+        phases = torch.ones((4, scenario.num_antennas + scenario.num_users, 2), dtype=dtype, requires_grad=True)
+        weights = torch.full((4, scenario.num_users), 15.0, dtype=dtype, requires_grad=True)
+        shares = torch.ones((4, scenario.num_users), dtype=dtype)
+        shares[3, 0] = 0
+        given = torch.from_numpy(channels).to(dtype.to_complex()).requires_grad_()
+        h = effective_channels(scenario, given, phases)
+        beams = rzf_beams(h, weights.exp(), shares.requires_grad_() * scenario.max_power_w / scenario.num_users)
+        score_design(scenario, given, Design(beams, phases, best_splits(scenario, h, beams))).reward.sum().backward()
+        assert all(leaf.grad is None or leaf.grad.isfinite().all() for leaf in (given, phases, weights, shares))
+        gradients.append(weights.grad[0].double())
+    np.testing.assert_allclose(*gradients, rtol=0.02, atol=1e-3)
+
+
+def test_best_splits_refuse_other_users():
+    with pytest.raises(InputError, match=r"shape \[..., 4, N\], got \(3, 16\)"):
+        best_splits("indoor", np.ones((3, 16), complex), np.ones((3, 16), complex))

@@ -7,7 +7,7 @@ import numpy as np
 from agents.base import BatchedAgent, Options, Solver
 from polar_env import Design, Scenario
 from polar_env.arrays import Actions, Beams, Channels, Observations, PerUser, Rows
-from polar_env.closed_forms.beams import complete, rzf_family
+from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight
 from polar_env.closed_forms.doubt import planning_channels
 from polar_env.closed_forms.phases import aligned
 from polar_env.data.sampler import generator
@@ -60,4 +60,4 @@ class Rzf(LinearPrecoder):
     """Regularised zero-forcing, with λ_k = P / (K(σ² + σ²_id + e_k)), where e_k is what an estimation error leaks."""
 
     def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:
-        return rzf_family(self.scenario, rows, error_w).directions(rows)
+        return rzf_beams(rows.conj(), rzf_weight(self.scenario, error_w))

@@ -1,6 +1,8 @@
-"""The beam family b_k ∝ (I + Σ_j λ_j h_j h_jᴴ)⁻¹ h_k, through K × K matrices alone."""
+"""Regularised beams b_k ∝ (I + Σ_j λ_j h_j h_jᴴ)⁻¹ h_k, through K × K matrices alone."""
 
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from polar_env.arrays import (
     TINY,
@@ -10,6 +12,9 @@ from polar_env.arrays import (
     Real,
     Rows,
     at_most,
+    beside,
+    cast,
+    constant,
     diagonal,
     identity,
     namespace,
@@ -27,8 +32,54 @@ MAX_LOADING = 1e10
 """The cap on λ_k‖x_k‖². It keeps the matrix invertible in float64, even for identical users."""
 
 
+def rzf_beams(h: Rows, weights: PerUser | float, powers_w: PerUser | float = 1.0) -> Beams:
+    """Regularised zero-forcing beams, for NumPy or torch, differentiable in every argument.
+
+    b_k = √p_k·v_k/‖v_k‖, where v_k = (I + Σ_j λ_j h_j h_jᴴ)⁻¹ h_k. At λ = 0 this is maximum-ratio transmission, and
+    it tends to zero-forcing as λ grows. The textbook choice is λ = P/(Kσ²). Only a K × K matrix is inverted, in double
+    precision. A user whose channel is zero gets no beam.
+
+    Args:
+        h: the effective channels, complex [..., K, N].
+        weights: λ, [..., K] or one number: how hard the other beams avoid each user, in the units of 1/‖h‖².
+        powers_w: p, [..., K] or one number: each beam's power ‖b_k‖².
+
+    Returns:
+        The beams in √W, complex [..., K, N], at the precision of `h`.
+
+    Examples:
+        >>> import numpy as np
+        >>> h = np.array([[1, 0], [1, 1]], complex)
+        >>> beams = rzf_beams(h, weights=1e6, powers_w=0.5)
+        >>> (abs(h.conj() @ beams.T) ** 2).round(3)  # What user k receives of beam j.
+        array([[0.25, 0.  ],
+               [0.  , 0.5 ]])
+    """
+    xp = namespace(h)
+    wide = cast(h, xp.complex128)
+    directions = mixing_matrix(wide.conj() @ wide.mT, weights).mT @ wide
+    beams = _with_powers(directions, xp.vecdot(directions, directions).real, powers_w)
+    return cast(beams, xp.result_type(h.dtype, xp.complex64))
+
+
+def mixing_matrix(gram: Complex, weights: PerUser | float) -> Complex:
+    """M = (I + diag(λ)Γ)⁻¹, for Γ = XXᴴ and rows X = hᴴ. Regularised beams are the columns of XᴴM."""
+    most = MAX_LOADING / (constant(diagonal(gram).real) + TINY)
+    return namespace(gram).linalg.inv(identity(gram) + at_most(most, _beside(weights, most))[..., None] * gram)
+
+
+def _beside(values: PerUser | float, x: Real) -> Any:
+    return beside(values, x) if isinstance(values, np.ndarray) else values
+
+
+def _with_powers(directions: Beams, energies: PerUser, powers: PerUser | float) -> Beams:
+    """Directions of these squared norms, scaled to these powers. Zeros are masked, so that gradients stay finite."""
+    gains = _beside(powers, energies) * (energies > 0) / (energies + (energies == 0))
+    return directions * ((gains + (gains == 0)) ** 0.5 * (gains > 0))[..., None]
+
+
 class BeamFamily(NamedTuple):
-    """The beams are the columns of XᴴM, for rows X = √P·hᴴ and Γ = XXᴴ."""
+    """What regularised beams deliver, from K × K matrices alone, for rows X = √P·hᴴ and Γ = XXᴴ."""
 
     mixing: Complex
     """M = (I + diag(λ)Γ)⁻¹."""
@@ -42,12 +93,10 @@ class BeamFamily(NamedTuple):
     """x_k (I + Σ_{j≠k} λ_j x_jᴴx_j)⁻¹ x_kᴴ: the gain left to user k once it has made room for the others."""
 
     @classmethod
-    def of(cls, rows: Rows, weights: PerUser) -> "BeamFamily":
+    def of(cls, rows: Rows, weights: PerUser | float) -> "BeamFamily":
         """For rows [..., K, N] and beam weights λ [..., K] in 1/W."""
-        xp = namespace(rows)
         gram = rows @ rows.conj().mT
-        own_w = diagonal(gram).real + TINY
-        mixing = xp.linalg.inv(identity(gram) + at_most(weights, MAX_LOADING / own_w)[..., None] * gram)
+        own_w, mixing = diagonal(gram).real + TINY, mixing_matrix(gram, weights)
         response, own_mixing = gram @ mixing, abs(diagonal(mixing).real)
         return cls(mixing, response, own_w, own_mixing, abs(diagonal(response).real) / own_mixing + TINY)
 
@@ -61,22 +110,22 @@ class BeamFamily(NamedTuple):
         return self.mixing.mT @ rows.conj()
 
 
-def rzf_weight(scenario: Scenario, error_w: PerUser | float = 0.0) -> Any:
-    """`rzf`'s λ for rows that include √P. The power that an estimation error leaks counts as noise."""
-    return 1 / (scenario.num_users * (scenario.noise_w + scenario.decoder_noise_w + error_w))
+def rzf_weight(scenario: Scenario, error_w: PerUser | None = None) -> Any:
+    """`rzf`'s λ for rows that include √P. The power of an estimation error counts as noise."""
+    noise_w = scenario.noise_w + scenario.decoder_noise_w
+    return 1 / (scenario.num_users * (noise_w if error_w is None else noise_w + error_w))
 
 
 def rzf_family(scenario: Scenario, rows: Rows, error_w: PerUser | None = None) -> BeamFamily:
     """The family at `rzf`'s λ."""
-    weight = rzf_weight(scenario, 0.0 if error_w is None else error_w)
-    return BeamFamily.of(rows, weight * namespace(rows).ones_like(rows[..., 0].real))
+    return BeamFamily.of(rows, rzf_weight(scenario, error_w))
 
 
 def unit_beams(directions: Beams, shares: PerUser | float) -> Beams:
     """Beams of total power 1 with these shares. A user whose direction is zero leaves its share to the others."""
     energies = namespace(directions).vecdot(directions, directions).real
     powers = shares * (energies > 0)
-    return directions * ((powers / (total(powers)[..., None] + TINY) / (energies + TINY)) ** 0.5)[..., None]
+    return _with_powers(directions, energies, powers / (total(powers)[..., None] + TINY))
 
 
 def complete(

@@ -10,12 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import TINY, Beams, Channels, PerUser, Real, Rows, at_least, clip, diagonal, squared, total
+from polar_env.arrays import (
+    TINY,
+    Beams,
+    Channels,
+    PerDraw,
+    PerUser,
+    Real,
+    Rows,
+    at_least,
+    clip,
+    diagonal,
+    namespace,
+    squared,
+    total,
+)
 from polar_env.model.components import components_of
 from polar_env.model.estimation import posterior
 from polar_env.model.link import received_w
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import rates_and_harvest, shortfalls
+from polar_env.model.score import penalized, rates_and_harvest, shortfalls
 
 _FAR = 8.0
 """Beyond this many deviations a Gaussian's tail is nothing."""
@@ -99,3 +113,18 @@ def expected_outcomes(
         thresholds.harvests - harvested_w / thresholds.harvest_w, (harvested_w - low_w) / thresholds.harvest_w
     )
     return rates, harvested_w, rate_gaps, harvest_gaps
+
+
+def expected_reward(
+    scenario: Scenario,
+    signal_w: PerUser,
+    background_w: PerUser,
+    doubt: Doubt | None,
+    transmit_w: PerDraw,
+    splits: PerUser,
+) -> PerDraw:
+    """The reward at these splits, with the penalties' means under an estimation error."""
+    rates, harvested_w, *gaps = expected_outcomes(scenario, signal_w, background_w, splits, doubt)
+    transmit_w = namespace(rates).broadcast_to(transmit_w, rates.shape[:-1])
+    value = components_of(scenario).objective.tried(rates, harvested_w, transmit_w)
+    return penalized(scenario, value, total(gaps[0]), total(gaps[1]))

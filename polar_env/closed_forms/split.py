@@ -1,18 +1,87 @@
-"""One user's side of the problem, given the signal and the background that it receives (float64 watts)."""
+"""The best splits, given the signal and the interference plus noise that each user receives (float64 watts)."""
 
-from polar_env.arrays import TINY, PerUser, Real, at_least, at_most, beside, clip, constant, namespace
-from polar_env.closed_forms.doubt import Doubt, expected_outcomes
+from collections.abc import Callable
+
+import numpy as np
+
+from polar_env.arrays import (
+    TINY,
+    Beams,
+    PerDraw,
+    PerUser,
+    Real,
+    Rows,
+    at_least,
+    at_most,
+    beside,
+    cast,
+    clip,
+    constant,
+    namespace,
+    squared,
+    total,
+)
+from polar_env.closed_forms.doubt import Doubt, expected_outcomes, expected_reward
 from polar_env.closed_forms.zoom import best_of, zoomed
+from polar_env.errors import InputError
 from polar_env.model.components import components_of
-from polar_env.model.link import useful_and_clutter_w
+from polar_env.model.link import received_w, useful_and_clutter_w
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
-from polar_env.model.score import penalized
+from polar_env.model.score import penalized, rates_and_harvest
 from polar_env.model.thresholds import shared_or_each
 from polar_env.units import BITS_PER_NAT
 
 SEARCH_ZOOMS = 4
+COORDINATE_ROUNDS = 2
 _BELOW_ONE = 1 - 2**-52
 """Rounds the harvesting kink down, since next to 1 a split's rounding alone can starve the harvester."""
+
+
+def best_splits(scenario: ScenarioLike, h: Rows, beams: Beams) -> PerUser:
+    """The splits that maximise the scenario's reward for these beams, for NumPy or torch, and differentiable.
+
+    ζ = argmax of objective - ρ Σ relu(R_th - R_k) - η Σ relu(1 - P_k / P_th). Most often each harvester gets just
+    what it needs, ζ_k = 1 - P_th / (χ(Σ_j |h_kᴴb_j|² + σ²)), and the decoder gets the rest. `h` is taken as exact.
+
+    Args:
+        scenario: a scenario or a preset's name.
+        h: the effective channels, complex [..., K, N].
+        beams: b in √W, complex [..., K, N], at the power that is sent.
+
+    Returns:
+        ζ [..., K], in float64, since rounding a split near 1 can starve the harvester.
+
+    Examples:
+        >>> import numpy as np
+        >>> h, beams = 0.01 * np.eye(4, 16, dtype=complex), 0.5 * np.eye(4, 16, dtype=complex)
+        >>> best_splits("indoor", h, beams).round(3)  # Each harvester needs 1.25 µW of the 25.
+        array([0.95, 0.95, 0.95, 0.95])
+    """
+    scenario, xp = as_scenario(scenario), namespace(h)
+    if not (tuple(h.shape[-2:]) == tuple(beams.shape[-2:]) and h.shape[-2:-1] == (scenario.num_users,)):
+        found = f"{tuple(h.shape)} and {tuple(beams.shape)}"
+        raise InputError(f"h and beams must both have shape [..., {scenario.num_users}, N], got {found}")
+    h, beams = cast(h, xp.complex128), cast(beams, xp.complex128)
+    return joint_splits(scenario, *received_w(scenario, h.conj(), beams), None, total(total(squared(beams))))
+
+
+def joint_splits(
+    scenario: Scenario, signal_w: PerUser, background_w: PerUser, doubt: Doubt | None, transmit_w: PerDraw
+) -> PerUser:
+    """`best_splits` from the received powers, under any objective."""
+    objective, worth = components_of(scenario).objective, None
+    terms = objective.terms
+    if terms is not None and not objective.is_weighted_sum:
+        cost = terms.fixed_cost + terms.cost_per_w * transmit_w[..., None]
+        worth = terms.sum_weight * beside(scenario.rate_weights, cost) / cost
+    splits = best_split(scenario, signal_w, background_w, worth, doubt)
+    if terms is not None and not terms.least_weight:
+        return splits
+
+    def reward(splits: PerUser) -> PerDraw:
+        return expected_reward(scenario, constant(signal_w), constant(background_w), doubt, transmit_w, splits)
+
+    return (_one_at_a_time if terms is None else _levelled)(scenario, signal_w, background_w, splits, reward)
 
 
 def needed_input_w(scenario: Scenario) -> float | PerUser:
@@ -52,7 +121,7 @@ def decoding_kink(useful_w: Real, clutter_w: Real, sinr: float | Real, decoder_n
 def balanced_split(useful_w: Real, clutter_w: Real, decoder_noise_w: float, ratio: Real) -> Real:
     """The share of the power at which dR/dζ = 1/`ratio`: the root of a quadratic."""
     level = ratio * useful_w * (BITS_PER_NAT / decoder_noise_w)
-    root = (useful_w * useful_w + 4.0 * clutter_w * (useful_w + clutter_w) * level) ** 0.5
+    root = (useful_w * useful_w + 4.0 * clutter_w * (useful_w + clutter_w) * level + TINY) ** 0.5
     return 2 * decoder_noise_w * (level - 1.0) / (useful_w + 2.0 * clutter_w + root)
 
 
@@ -119,9 +188,8 @@ def best_split(
     worth, kinks = _worth(scenario, worth, signal_w), split_kinks(scenario, signal_w, background_w)
     if doubt is not None or not split_is_exact(scenario):
         return _searched_split(scenario, signal_w, background_w, worth, doubt, kinks)
-    # The reward is flat in ζ at a root, so no gradient needs to pass through one.
-    useful_w, clutter_w = useful_and_clutter_w(scenario, constant(signal_w), constant(background_w))
-    price = scenario.harvest_penalty * _supply(scenario, constant(signal_w + background_w))
+    useful_w, clutter_w = useful_and_clutter_w(scenario, signal_w, background_w)
+    price = scenario.harvest_penalty * _supply(scenario, signal_w + background_w)
     ratios, receiver = (worth / price, (worth + scenario.rate_penalty) / price), components_of(scenario).receiver
     if receiver.switches_time:
         capacity = receiver.rates(useful_w, clutter_w, 1.0)
@@ -150,3 +218,42 @@ def _searched_split(
     root = zoomed(lambda roots: reward(start + (1 - start) * roots**2), start, SEARCH_ZOOMS)
     interior = clip(start + (1 - start) * root**2, 0.0, 1.0)
     return best_of(reward, xp.stack([*kinks, xp.ones_like(signal_w), interior]))
+
+
+def _levelled(
+    scenario: Scenario,
+    signal_w: PerUser,
+    background_w: PerUser,
+    least_splits: PerUser,
+    reward: Callable[[PerUser], PerDraw],
+) -> PerUser:
+    """Raise the splits so that every user reaches a common R/w, and search for the best such level."""
+    xp, weights = namespace(least_splits), beside(scenario.rate_weights, least_splits)
+    counted = scenario.rate_weights.nonzero()[0]
+    low, high = (
+        xp.min(rates_and_harvest(scenario, signal_w, background_w, splits)[0][..., counted] / weights[counted], axis=-1)
+        for splits in (least_splits, 1.0)
+    )
+
+    def splits_at(steps: Real) -> PerUser:
+        rates = (low + (high - low) * steps)[..., None] * weights
+        return at_least(split_for_rate(scenario, signal_w, background_w, rates), least_splits)
+
+    return splits_at(zoomed(lambda steps: reward(splits_at(steps)), low, SEARCH_ZOOMS + 1))
+
+
+def _one_at_a_time(
+    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser, reward: Callable[[PerUser], PerDraw]
+) -> PerUser:
+    """For an objective of unknown form: search each user's split on the reward itself, in turn."""
+    xp, kinks = namespace(splits), split_kinks(scenario, signal_w, background_w)
+    for user in list(range(scenario.num_users)) * COORDINATE_ROUNDS:
+        chosen = beside(np.eye(scenario.num_users)[user], splits) > 0
+
+        def with_own(own: Real, chosen: Real = chosen, others: PerUser = splits) -> PerDraw:
+            return reward(xp.where(chosen, own[..., None], others))
+
+        present = splits[..., user]
+        candidates = [present, *(kink[..., user] for kink in kinks), zoomed(with_own, present, SEARCH_ZOOMS)]
+        splits = xp.where(chosen, best_of(with_own, xp.stack(candidates))[..., None], splits)
+    return splits
