@@ -40,7 +40,7 @@ class Scenario(ScenarioFields):
         self._fill_in_parameters()
         _check_limits(self)
         for name, reason in switched_off(self).items():
-            if name in fields and (name not in _DEFAULTS or getattr(self, name) != _DEFAULTS[name]):
+            if name in fields and (name not in vars(self) or getattr(self, name) != self._default(name)):
                 raise FieldError(f"{name} = {fields[name]!r} has no effect {reason}", name)
         components_of(self).harvester.check_physical()
         components_of(self).objective.check_batched()
@@ -106,7 +106,7 @@ class Scenario(ScenarioFields):
 
     def _in_effect(self, changes: dict[str, Any]) -> dict[str, Any]:
         """The fields after `changes`, without those of parts that are then switched off."""
-        fields = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+        fields = {name: value for name, value in vars(self).items() if value != self._default(name)}
         fields |= self.model_extra or {}
         for registry in REGISTRIES:  # One component's default must not pass to another's parameter of the same name.
             if registry.field in changes and (entry := registry.entries.get(getattr(self, registry.field))):
@@ -118,9 +118,12 @@ class Scenario(ScenarioFields):
 
     def one_step(self) -> "Scenario":
         """This scenario with the time fields at their defaults."""
-        return (
-            self._unchecked(dict(self) | {name: _DEFAULTS[name] for name in TIME_FIELDS}) if self.sequential else self
-        )
+        defaults = {name: self._default(name) for name in TIME_FIELDS}
+        return self._unchecked(dict(self) | defaults) if self.sequential else self
+
+    @classmethod
+    def _default(cls, name: str) -> Any:
+        return cls.model_fields[name].default
 
     @property
     def preset(self) -> str | None:
@@ -145,8 +148,6 @@ class Scenario(ScenarioFields):
 
 
 ScenarioLike: TypeAlias = Scenario | str | os.PathLike[str]
-
-_DEFAULTS = {name: field.default for name, field in Scenario.model_fields.items()}
 
 
 def as_scenario(source: ScenarioLike) -> Scenario:
