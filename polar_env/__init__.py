@@ -19,6 +19,7 @@ from polar_env.model.encoding import (
     observation_from_channels,
 )
 from polar_env.model.harvesters import register_harvester
+from polar_env.model.link import effective_channels
 from polar_env.model.objectives import register_objective
 from polar_env.model.plugins import load_plugin
 from polar_env.model.presets import PRESETS
@@ -46,6 +47,7 @@ __all__ = [
     "action_from_design",
     "channels_from_observation",
     "design_from_action",
+    "effective_channels",
     "evaluate",
     "load_plugin",
     "observation_from_channels",

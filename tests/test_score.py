@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import DATA, best_known, literal_score, random_scenario
+from helpers import DATA, best_known, literal_score, random_problem, random_scenario
 
 from polar_env import (
     Design,
@@ -17,7 +17,7 @@ from polar_env import (
     score_design,
 )
 from polar_env.envs.spaces import observation_space
-from polar_env.model.encoding import action_size
+from polar_env.model.encoding import action_layout, action_size
 
 CASES = [json.loads(line) for line in (DATA / "scoring-cases.jsonl").read_text().splitlines()]
 
@@ -118,3 +118,21 @@ def test_observations_are_of_order_one_and_give_the_channels_back():
     assert all(observation in observation_space(scenario) for observation in observations)
     assert 0.3 < observations[2:].std() < 3
     np.testing.assert_allclose(channels_from_observation(scenario, observations), channels, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_design_encodes_alike_in_torch_and_keeps_its_gradient(seed):
+    scenario = random_problem(seed).varied(phase_bits=None)
+    rng, channels = np.random.default_rng(seed), torch.tensor(sample_channels(scenario, 3), dtype=torch.complex128)
+    design = design_from_action(scenario, rng.uniform(-0.9, 0.9, (3, action_size(scenario))))
+    design = design._replace(phases=design.phases + 2 * np.pi * rng.integers(-3, 3, design.phases.shape))
+    tensors = Design(*(torch.tensor(part, requires_grad=True) for part in design))
+    actions = action_from_design(tensors, scenario)
+    np.testing.assert_allclose(actions.detach(), action_from_design(design, scenario), atol=1e-6)
+    through = torch.autograd.grad(score(scenario, channels, actions).reward.sum(), tensors, materialize_grads=True)
+    direct = torch.autograd.grad(
+        score_design(scenario, channels, tensors).reward.sum(), tensors, materialize_grads=True
+    )
+    # Beams that are scaled to the budget lose the gradient along themselves.
+    for found, expected in list(zip(through, direct, strict=True))[not action_layout(scenario).sets_power :]:
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3 * float(expected.abs().max()) + 1e-9)

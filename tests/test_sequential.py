@@ -14,6 +14,7 @@ from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import polar_env
 from polar_env import ENV_ID, SEQUENTIAL_ID, Fading, InputError, Scenario, sample_channels, score
+from polar_env.data.rollout import Rollout
 from polar_env.data.traces import Traces, episode_seeds
 from polar_env.model.dynamics import Storage, initial_storage, observe, play_slot, storage_from_observation
 
@@ -268,3 +269,21 @@ def test_misuse_is_named_and_loses_nothing():
         np.testing.assert_equal((observation, reward, False, False, info), twin.step(action))
         for values in (observation, *(each for each in info.values() if isinstance(each, np.ndarray))):
             values[:] = 7  # What the env returns is the caller's.
+
+
+def test_a_rollout_in_torch_and_in_numpy_is_the_slots_played_by_hand():
+    scenario = polar_env.Scenario.load("crowd", slots=6, battery_slots=2, buffer_slots=1)
+    actions = np.random.default_rng(0).uniform(-1, 1, (2, 452)).astype(np.float32)
+    storage, expected = initial_storage(scenario, (2,)), []
+    for slot in Traces(scenario, [3, 4]):
+        outcome = play_slot(scenario, storage.after_arrivals(slot.arrivals), slot.channels, actions)
+        storage = outcome.storage
+        expected.append(outcome.reward)
+    design = polar_env.design_from_action(scenario, actions)
+    played = [step.outcome.reward for step in Rollout(Traces(scenario, [3, 4])).play(lambda seen: design)]
+    np.testing.assert_allclose(played, expected, atol=1e-3)
+    tensor = torch.tensor(actions[[1, 1, 0]], requires_grad=True)
+    steps = Rollout(Traces(scenario, [3, 4]), like=tensor, rows=np.array([1, 1, 0])).play(lambda seen: tensor)
+    rewards = torch.stack([step.outcome.reward for step in steps])
+    np.testing.assert_allclose(rewards.detach(), np.array(expected)[:, [1, 1, 0]], atol=1e-3)
+    assert torch.autograd.grad(rewards.sum(), tensor)[0].abs().sum() > 0

@@ -6,7 +6,6 @@ import numpy as np
 
 from polar_env.arrays import PerUser, total
 from polar_env.model.components import components_of
-from polar_env.model.dynamics import SlotScore
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import Score, penalized
 
@@ -19,7 +18,7 @@ USER_KEYS = ("rates", "harvested_w", "rate_shortfalls", "harvest_shortfalls", "u
 _SINGLE_BLANK = dict.fromkeys(EPISODE_KEYS, 0.0) | {"feasible": False}
 
 
-def step_info(scenario: Scenario, outcome: Score | SlotScore) -> Info:
+def step_info(scenario: Scenario, outcome: Score) -> Info:
     """A step's outcome. One episode's scalars are Python's own."""
     rate_gaps, harvest_gaps = outcome.rate_gaps, outcome.harvest_gaps
     number, flag = (float, bool) if rate_gaps.ndim == 1 else (np.asarray, np.asarray)
@@ -51,7 +50,7 @@ def blank_info(shape: tuple[int, ...]) -> Info:
     return info
 
 
-def objective_shares(scenario: Scenario, outcome: Score | SlotScore) -> PerUser:
+def objective_shares(scenario: Scenario, outcome: Score) -> PerUser:
     """Each user's part of the objective, [..., K].
 
     An objective in proportion to Σ w_k R_k is shared in proportion to w_k R_k. Any other is shared equally.

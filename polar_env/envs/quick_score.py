@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from polar_env.arrays import Actions, Channels, Complex, PerDraw, PerUser, Real, total
+from polar_env.arrays import Actions, Channels, Complex, PerDraw, PerUser, Real
 from polar_env.compiling import kernel
 from polar_env.model.components import Components, components_of
-from polar_env.model.dynamics import Delivery
 from polar_env.model.objectives import POWER_RANGE_DB
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import Score, rates_and_harvest, score, score_powers
+from polar_env.model.score import Score, score, score_powers
 
 MOST_PRODUCTS = 2**14
 MOST_ANTENNAS = 256
@@ -32,17 +31,6 @@ def quick_score(scenario: Scenario, channels: Channels, action: Actions) -> Scor
     if not _is_small(channels):
         return score(scenario, channels, action)
     return score_powers(scenario, *_powers(scenario, channels, action))
-
-
-def quick_delivery(scenario: Scenario, channels: Channels, action: Actions) -> Score | Delivery:
-    """As much of `quick_score` as a slot needs, which leaves out the one-step shortfalls."""
-    if not _is_small(channels):
-        return score(scenario, channels, action)
-    signal_w, background_w, splits, transmit_w = _powers(scenario, channels, action)
-    rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
-    sum_rate, objective = total(rates), components_of(scenario).objective
-    value = sum_rate + 0.0 if objective.is_plain_sum else objective(rates, harvested_w, transmit_w)
-    return Delivery(rates, harvested_w, sum_rate, value, transmit_w)
 
 
 def _is_small(channels: Channels) -> bool:

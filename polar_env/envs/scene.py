@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from polar_env.arrays import Actions, Channels, PerUser, Real
-from polar_env.model.dynamics import SlotScore
+from polar_env.model.score import Score
 
 SLOTS_SHOWN = 128
 """A frame shows the batteries and queues of this many slots, and no more are kept."""
@@ -25,5 +25,5 @@ class Scene(NamedTuple):
     channels: Channels
     positions_m: Real | None
     action: Actions | None
-    slot: SlotScore | None = None
+    slot: Score | None = None
     history: History | None = None

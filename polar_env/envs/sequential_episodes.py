@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from polar_env.arrays import Actions, Array, PerDraw
+from polar_env.data.rollout import Rollout
 from polar_env.data.traces import Traces, checked_arrivals, episode_seeds
 from polar_env.envs.episodes import Episodes, Rows, Share, rows_of
 from polar_env.envs.info import Info, step_info
-from polar_env.envs.quick_score import quick_delivery
+from polar_env.envs.quick_score import quick_score
 from polar_env.envs.scene import SLOTS_SHOWN, History, Scene
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_channels
-from polar_env.model.dynamics import SlotScore, initial_storage, observe, settle_slot
+from polar_env.model.dynamics import initial_storage
 from polar_env.model.scenario import Scenario
+from polar_env.model.score import Score
 
 
 class SequentialEpisodes(Episodes):
@@ -28,9 +30,10 @@ class SequentialEpisodes(Episodes):
         seeds = np.concatenate([episode_seeds(stream.rng, count) for stream, count in shares])
         self._traces = Traces(scenario, seeds, shares[0].stream.pool, **given)
         self._rows = 0 if single else slice(None)
-        self._storage = self._first_storage = initial_storage(scenario, () if single else (len(seeds),))
-        self._outcomes: deque[SlotScore] = deque(maxlen=SLOTS_SHOWN)
-        self._next_slot(scenario)
+        self._first_storage = initial_storage(scenario, () if single else (len(seeds),))
+        self._rollout = Rollout(self._traces, self._first_storage, rows=self._rows, scorer=quick_score)
+        self._outcomes: deque[Score] = deque(maxlen=SLOTS_SHOWN)
+        self._next_slot()
         self._shown_channels = self.channels.copy()  # A view would keep its whole block of slots.
         self._actions: Actions | None = None
 
@@ -47,12 +50,13 @@ class SequentialEpisodes(Episodes):
         return check(values, (*batch, scenario.slots, *slot_shape))
 
     def step(self, scenario: Scenario, actions: Actions, rendered: bool) -> tuple[PerDraw, Info]:
-        outcome = settle_slot(scenario, self._storage, quick_delivery(scenario, self.channels, actions))
+        self._rollout.scenario = scenario
+        outcome = self._rollout.step(actions)
         if rendered:
             self._shown_channels, self._actions = self.channels, actions.copy()
-            self._outcomes.append(SlotScore._make(np.copy(field) for field in outcome))
-        self._storage, self.over = outcome.storage, self._traces.taken == self._traces.scenario.slots
-        self._next_slot(scenario)
+            self._outcomes.append(Score._make(np.copy(field) for field in outcome))
+        self.over = self._traces.taken == self._traces.scenario.slots
+        self._next_slot()
         info = step_info(scenario, outcome)
         info["battery"], info["queue"] = outcome.battery.copy(), outcome.queue
         info["outage"], info["dropped"] = outcome.outage, outcome.dropped
@@ -73,11 +77,10 @@ class SequentialEpisodes(Episodes):
             self._shown_channels[row],
             rows_of(rows_of(self._traces.positions_m, self._rows), row),
             rows_of(self._actions, row),
-            SlotScore._make(field[row] for field in self._outcomes[-1]) if self._outcomes else None,
+            Score._make(field[row] for field in self._outcomes[-1]) if self._outcomes else None,
             History(self._traces.taken - len(self._outcomes), *columns),
         )
 
-    def _next_slot(self, scenario: Scenario) -> None:
-        slot = self._traces.next_slot(self._rows)
-        self.channels, self._storage = slot.channels, self._storage.after_arrivals(slot.arrivals)
-        self.observations = observe(scenario, slot.observations, self._storage)
+    def _next_slot(self) -> None:
+        self.observations = self._rollout.observe()
+        self.channels = self._rollout.slot.channels

@@ -7,6 +7,7 @@ from pydantic.fields import FieldInfo
 from polar_env.model.channels import CHANNELS, ChannelModel
 from polar_env.model.fields import ScenarioFields
 from polar_env.model.harvesters import HARVESTERS, Harvester
+from polar_env.model.layout import ActionLayout
 from polar_env.model.objectives import OBJECTIVES, Objective
 from polar_env.model.plugins import plugin_files
 from polar_env.model.polarization import polarizations_of
@@ -30,6 +31,7 @@ class Components:
         self.receiver = receiver_of(scenario, self.harvester)
         self.objective = Objective(scenario)
         self.thresholds = Thresholds(scenario, self.harvester)
+        self.layout = ActionLayout(scenario.num_users, scenario.num_antennas, self.objective.scales_power)
         self.turns = self.bs_polarization.turns or self.user_polarization.turns
         """Whether the action's phases matter at either end."""
         smooth = self.objective.is_weighted_sum and self.harvester.is_linear and scenario.phase_bits is None

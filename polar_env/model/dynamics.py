@@ -1,102 +1,28 @@
 """Batteries and queues from one slot to the next: pure, batched and differentiable, for NumPy and torch alike."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from polar_env.arrays import (
     Actions,
     Channels,
-    Mask,
     Observations,
-    PerDraw,
-    PerUser,
     Real,
-    all_in_row,
     at_least,
     at_most,
     beside,
     cast,
     namespace,
-    total,
 )
 from polar_env.model.components import components_of
 from polar_env.model.encoding import observation_size
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
-from polar_env.model.score import Score, penalized, score
+from polar_env.model.score import Score, Storage, assembled, score
 
 _LEAST_SCALE = 1e-30
-
-
-class Storage(NamedTuple):
-    """What the users carry from slot to slot, float64 [..., K].
-
-    Examples:
-        >>> initial_storage("office").after_arrivals(np.array([1.0, 0, 2, 0]))
-        Storage(battery=array([10., 10., 10., 10.]), queue=array([1., 0., 2., 0.]))
-    """
-
-    battery: PerUser
-    """Stored energy, in slots of the user's consumption."""
-    queue: PerUser
-    """Waiting data, in bit/Hz: a rate of R_k bit/s/Hz sends R_k of it in a slot."""
-
-    def after_arrivals(self, arrivals: PerUser | float) -> "Storage":
-        """The storage once a slot's data [..., K] has arrived, which is what the agent observes."""
-        return Storage(self.battery, self.queue + arrivals)
-
-
-class Delivery(NamedTuple):
-    """The part of a `Score` that a slot is settled on."""
-
-    rates: PerUser
-    harvested_w: PerUser
-    sum_rate: PerDraw
-    objective: PerDraw
-    transmit_w: PerDraw
-
-
-class SlotScore(NamedTuple):
-    """The outcome of one slot: the fields of a `Score`, with what was dropped and the outage as the shortfalls.
-
-    Examples:
-        >>> silence = np.zeros((4, 16, 2, 2), complex), np.zeros(172)
-        >>> play_slot("office", initial_storage("office"), *silence).storage.battery.round()
-        array([9., 9., 9., 9.])
-    """
-
-    reward: PerDraw
-    sum_rate: PerDraw
-    rates: PerUser
-    harvested_w: PerUser
-    rate_shortfall: PerDraw
-    """The sum of `dropped`."""
-    harvest_shortfall: PerDraw
-    """The sum of `outage`."""
-    feasible: Mask
-    """No data was dropped and no user ran out of energy, to within the score's tolerance."""
-    objective: PerDraw
-    transmit_w: PerDraw
-    rate_gaps: PerUser
-    harvest_gaps: PerUser
-    battery: PerUser
-    queue: PerUser
-
-    @property
-    def dropped(self) -> PerUser:
-        """The data that did not fit each buffer, in bit/Hz."""
-        return self.rate_gaps
-
-    @property
-    def outage(self) -> PerUser:
-        """The share of the slot's consumption that each user lacked."""
-        return self.harvest_gaps
-
-    @property
-    def storage(self) -> Storage:
-        """The batteries and queues after the slot."""
-        return Storage(self.battery, self.queue)
+SlotScore = Score
 
 
 @lru_cache(maxsize=64)
@@ -129,7 +55,7 @@ def initial_storage(scenario: ScenarioLike, batch: tuple[int, ...] = (), like: A
     return Storage(empty + scenario.battery_slots / 2, empty)
 
 
-def play_slot(scenario: ScenarioLike, storage: Storage, channels: Channels, actions: Actions) -> SlotScore:
+def play_slot(scenario: ScenarioLike, storage: Storage, channels: Channels, actions: Actions) -> Score:
     """Play actions [..., size] on channels [..., K, N, 2, 2], from the storage after the slot's arrivals.
 
     With the rates R and harvested powers P of `score`::
@@ -150,7 +76,7 @@ def play_slot(scenario: ScenarioLike, storage: Storage, channels: Channels, acti
     return settle_slot(scenario, storage, score(scenario, channels, actions))
 
 
-def settle_slot(scenario: ScenarioLike, storage: Storage, outcome: Score | Delivery) -> SlotScore:
+def settle_slot(scenario: ScenarioLike, storage: Storage, outcome: Score) -> Score:
     """`play_slot` for a design that is already scored.
 
     Examples:
@@ -166,24 +92,8 @@ def settle_slot(scenario: ScenarioLike, storage: Storage, outcome: Score | Deliv
     outage, battery = charged - net, at_most(charged, scenario.battery_slots)
     left = at_least(storage.queue - rates, 0.0)
     queue = at_most(left, beside(scenario.buffer_slots * thresholds.rate, rates))
-    dropped = left - queue
-    all_dropped, all_outage = total(dropped), total(outage)
-    delivered, powered = thresholds.met(dropped, outage)
-    return SlotScore(
-        reward=penalized(scenario, outcome.objective, all_dropped, all_outage),
-        sum_rate=outcome.sum_rate,
-        rates=rates,
-        harvested_w=outcome.harvested_w,
-        rate_shortfall=all_dropped,
-        harvest_shortfall=all_outage,
-        feasible=all_in_row(delivered & powered),
-        objective=outcome.objective,
-        transmit_w=outcome.transmit_w,
-        rate_gaps=dropped,
-        harvest_gaps=outage,
-        battery=battery,
-        queue=queue,
-    )
+    delivered = outcome.objective, outcome.sum_rate, rates, outcome.harvested_w, outcome.transmit_w
+    return assembled(scenario, *delivered, (left - queue, outage), Storage(battery, queue))
 
 
 def observe(scenario: ScenarioLike, channel_observations: Observations, storage: Storage) -> Observations:

@@ -16,10 +16,13 @@ from polar_env.arrays import (
     cast,
     clip,
     complex_from,
+    constant,
+    like,
     namespace,
 )
 from polar_env.errors import InputError
 from polar_env.model.components import components_of
+from polar_env.model.layout import ActionLayout
 from polar_env.model.objectives import LEAST_POWER_SHARE, POWER_RANGE_DB
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
@@ -68,9 +71,17 @@ def action_size(scenario: ScenarioLike) -> int:
         >>> action_size("paper")
         172
     """
-    scenario = as_scenario(scenario)
-    users, antennas = scenario.num_users, scenario.num_antennas
-    return 2 * users * antennas + 2 * antennas + 3 * users + components_of(scenario).objective.scales_power
+    return action_layout(scenario).size
+
+
+def action_layout(scenario: ScenarioLike) -> ActionLayout:
+    """The blocks of the scenario's actions.
+
+    Examples:
+        >>> np.arange(172)[action_layout("paper").splits]
+        array([168, 169, 170, 171])
+    """
+    return components_of(as_scenario(scenario)).layout
 
 
 def observation_from_channels(channels: Channels) -> Observations:
@@ -127,31 +138,28 @@ def design_from_action(scenario: ScenarioLike, action: Actions) -> Design:
 
 def decoded(scenario: Scenario, action: Actions) -> tuple[Design, PerDraw]:
     """An action's design, at the action's precision, and the power in watts that it sends."""
-    xp, users, antennas, batch = namespace(action), scenario.num_users, scenario.num_antennas, action.shape[:-1]
-    half, scales_power = users * antennas, components_of(scenario).objective.scales_power
-    end = 2 * half + 2 * antennas + 3 * users
-    if action.shape[-1:] != (end + scales_power,):
-        raise InputError(f"an action has {end + scales_power} numbers, got shape {tuple(action.shape)}")
+    xp, layout, batch = namespace(action), components_of(scenario).layout, action.shape[:-1]
+    if action.shape[-1:] != (layout.size,):
+        raise InputError(f"an action has {layout.size} numbers, got shape {tuple(action.shape)}")
     action = clip(action, -1.0, 1.0)
     wide = cast(action, xp.float64)
-    parts, rest = wide[..., : 2 * half], wide[..., 2 * half : end] + 1.0
     power_w: PerDraw | float = scenario.max_power_w
-    if scales_power:
-        power_w = power_w * 10 ** (POWER_RANGE_DB / 20 * (wide[..., end] - 1.0))
-    energy = xp.vecdot(parts, parts)
+    if layout.sets_power:
+        power_w = power_w * 10 ** (POWER_RANGE_DB / 20 * (wide[..., layout.power.start] - 1.0))
+    energy = xp.vecdot(wide[..., layout.beams], wide[..., layout.beams])
     sends = xp.sign(energy)
     gain = power_w / (energy + (1.0 - sends))
-    parts = cast(parts * (gain**0.5)[..., None], action.dtype)
+    scaled = cast(wide * (gain**0.5)[..., None], action.dtype)
     design = Design(
-        complex_from(parts[..., :half], parts[..., half:]).reshape(*batch, users, antennas),
-        cast(rest[..., :-users] * math.pi, action.dtype).reshape(*batch, users + antennas, 2),
-        rest[..., -users:] * 0.5,
+        complex_from(scaled[..., layout.real], scaled[..., layout.imaginary]).reshape(*batch, *layout.beam_shape),
+        cast((wide[..., layout.phases] + 1.0) * math.pi, action.dtype).reshape(*batch, *layout.phase_shape),
+        (wide[..., layout.splits] + 1.0) * 0.5,
     )
     return design, sends * power_w
 
 
 def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> Actions:
-    """Encode a NumPy design as a float32 action.
+    """Encode designs as float32 actions, in NumPy or, differentiably, in torch.
 
     Only the beams' relative sizes are kept, unless `scenario` is given and its action ends with a power number.
     That number is rounded up and the splits down, so that rounding never starves a harvester.
@@ -164,18 +172,19 @@ def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> 
     """
     scenario = None if scenario is None else as_scenario(scenario)
     design = design if scenario is None else _with_tilts_in_range(scenario, design)
-    *batch, users, antennas = design.beams.shape
-    beams = design.beams.reshape(*batch, users * antennas)
-    parts = np.concatenate([beams.real, beams.imag], -1)
-    peak = np.abs(parts).max(-1, keepdims=True)
-    half_turns = design.phases.reshape(*batch, 2 * (users + antennas)) / math.pi
-    phases = np.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
-    splits = _rounded_down(2 * clip(np.asarray(design.splits, np.float64), 0, 1) - 1)
-    blocks = [parts / (peak + (peak == 0)), phases, splits]
-    if scenario is not None and components_of(scenario).objective.scales_power:
-        share = np.square(parts, dtype=np.float64).sum(-1, keepdims=True) / scenario.max_power_w
-        blocks.append(-_rounded_down(-1 - 20 / POWER_RANGE_DB * np.log10(clip(share, LEAST_POWER_SHARE, 1.0))))
-    return np.concatenate(blocks, -1, dtype=np.float32)
+    xp, real, imaginary = namespace(design.beams), design.beams.real, (design.beams + 0j).imag
+    layout = ActionLayout(*real.shape[-2:]) if scenario is None else action_layout(scenario)
+    peak = xp.max(xp.maximum(abs(real), abs(imaginary)), axis=(-2, -1), keepdims=True)
+    peak = peak + (peak == 0)
+    half_turns = design.phases / math.pi
+    phases = xp.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
+    splits = design.splits if xp is not np else np.asarray(design.splits)
+    splits, power = _rounded_down(2 * clip(cast(splits, xp.float64), 0, 1) - 1), None
+    if scenario is not None and layout.sets_power:
+        share = (cast(real, xp.float64) ** 2 + cast(imaginary, xp.float64) ** 2).sum((-2, -1)) / scenario.max_power_w
+        power = -_rounded_down(-1 - 20 / POWER_RANGE_DB * xp.log10(clip(share[..., None], LEAST_POWER_SHARE, 1.0)))
+    real, imaginary, phases = (cast(block, xp.float32) for block in (real / peak, imaginary / peak, phases))
+    return layout.join(real, imaginary, phases, splits, power)
 
 
 def _with_tilts_in_range(scenario: Scenario, design: Design) -> Design:
@@ -183,15 +192,19 @@ def _with_tilts_in_range(scenario: Scenario, design: Design) -> Design:
     parts, antennas = components_of(scenario), scenario.num_antennas
     if not (parts.bs_polarization.tilts or parts.user_polarization.tilts):
         return design
-    free = np.repeat([parts.bs_polarization.tilts, parts.user_polarization.tilts], [antennas, scenario.num_users])
-    cos, sin = (part(design.phases[..., 0].astype(np.float64) / 4) for part in (np.cos, np.sin))
-    folded = np.stack(
-        [4 * np.arctan2(abs(sin), abs(cos)), design.phases[..., 1] + math.pi * ((cos < 0) != (sin < 0))], -1
-    )
-    signs = np.where(free & (cos < 0), -1.0, 1.0)[..., None, :antennas]
-    return Design(design.beams * signs, np.where(free[:, None], folded, design.phases), design.splits)
+    xp, (tilts, phases) = namespace(design.phases), (design.phases[..., 0], design.phases[..., 1])
+    ends = np.repeat([parts.bs_polarization.tilts, parts.user_polarization.tilts], [antennas, scenario.num_users])
+    free = like(ends, tilts) > 0
+    cos, sin = (part(cast(tilts, xp.float64) / 4) for part in (xp.cos, xp.sin))
+    cos_sign, sin_sign = (1 - 2 * cast(part < 0, xp.float64) for part in (cos, sin))
+    folded = [4 * xp.atan2(sin * sin_sign, cos * cos_sign), phases + math.pi / 2 * (1 - cos_sign * sin_sign)]
+    beams = design.beams * xp.where(free, cos_sign, 1.0)[..., None, :antennas]
+    return Design(beams, xp.where(free[:, None], xp.stack(folded, axis=-1), design.phases), design.splits)
 
 
 def _rounded_down(exact: Actions) -> Actions:
-    nearest = exact.astype(np.float32)
-    return np.where(nearest > exact, np.nextafter(nearest, np.float32(-1)), nearest)
+    """The greatest float32 numbers that are not above `exact`. The gradient passes straight through."""
+    xp = namespace(exact)
+    nearest = cast(exact, xp.float32)
+    frozen = constant(nearest)
+    return xp.where(frozen > exact, xp.nextafter(frozen, like(-1, frozen)) + (nearest - frozen), nearest)

@@ -31,8 +31,29 @@ from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 
 
+class Storage(NamedTuple):
+    """What the users carry from slot to slot, float64 [..., K].
+
+    Examples:
+        >>> import numpy as np
+        >>> Storage(battery=np.full(2, 10.0), queue=np.zeros(2)).after_arrivals(np.array([1.0, 0]))
+        Storage(battery=array([10., 10.]), queue=array([1., 0.]))
+    """
+
+    battery: PerUser
+    """Stored energy, in slots of the user's consumption."""
+    queue: PerUser
+    """Waiting data, in bit/Hz: a rate of R_k bit/s/Hz sends R_k of it in a slot."""
+
+    def after_arrivals(self, arrivals: PerUser | float) -> "Storage":
+        """The storage once a slot's data [..., K] has arrived, which is what the agent observes."""
+        return Storage(self.battery, self.queue + arrivals)
+
+
 class Score(NamedTuple):
     """The outcome of a design, in float64. What is each user's is [..., K], and the rest is [...].
+
+    In a slot of a sequential episode, the shortfalls are the data that was dropped and the outage.
 
     Examples:
         >>> import numpy as np
@@ -63,6 +84,25 @@ class Score(NamedTuple):
     """Each user's term of `rate_shortfall`."""
     harvest_gaps: PerUser
     """Each user's term of `harvest_shortfall`."""
+    battery: PerUser
+    """Each battery after the slot; 0 in the one-step problem."""
+    queue: PerUser
+    """Each queue after the slot; 0 in the one-step problem."""
+
+    @property
+    def dropped(self) -> PerUser:
+        """`rate_gaps`: the data that did not fit each buffer, in bit/Hz."""
+        return self.rate_gaps
+
+    @property
+    def outage(self) -> PerUser:
+        """`harvest_gaps`: the share of the slot's consumption that each user lacked."""
+        return self.harvest_gaps
+
+    @property
+    def storage(self) -> Storage:
+        """The batteries and queues after the slot."""
+        return Storage(self.battery, self.queue)
 
 
 def score(scenario: ScenarioLike, channels: Channels, action: Actions) -> Score:
@@ -103,6 +143,11 @@ def score_design(scenario: ScenarioLike, channels: Channels, design: Design) -> 
     """
     scenario = as_scenario(scenario)
     return _precisely(scenario, _score_parts, channels, (*design, checked_power_w(scenario, design)), (2, 2, 1, 0))
+
+
+def score_choice(scenario: Scenario, channels: Channels, choice: Actions | Design) -> Score:
+    """Score what a policy returned, be it actions or designs."""
+    return score_design(scenario, channels, choice) if isinstance(choice, Design) else score(scenario, channels, choice)
 
 
 def _score_parts(
@@ -214,14 +259,26 @@ def score_powers(
     """Score the powers [..., K] that the users receive when `transmit_w` [...] is sent."""
     parts = components_of(scenario)
     rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
-    gaps = parts.thresholds.shortfalls(rates, harvested_w)
-    sum_rate, rate_shortfall, harvest_shortfall = total(rates), total(gaps[0]), total(gaps[1])
+    sum_rate = total(rates)
     if transmit_w.shape != sum_rate.shape:  # One design for many draws.
         transmit_w = transmit_w + namespace(rates).zeros_like(sum_rate)
     value = sum_rate + 0.0 if parts.objective.is_plain_sum else parts.objective(rates, harvested_w, transmit_w)
-    reward = penalized(scenario, value, rate_shortfall, harvest_shortfall)
-    decodes, harvests = parts.thresholds.met(*gaps)
-    feasible = all_in_row(decodes & harvests)
-    return Score(
-        reward, sum_rate, rates, harvested_w, rate_shortfall, harvest_shortfall, feasible, value, transmit_w, *gaps
-    )
+    gaps, nothing = parts.thresholds.shortfalls(rates, harvested_w), 0.0 * rates
+    return assembled(scenario, value, sum_rate, rates, harvested_w, transmit_w, gaps, Storage(nothing, nothing))
+
+
+def assembled(
+    scenario: Scenario,
+    value: PerDraw,
+    sum_rate: PerDraw,
+    rates: PerUser,
+    harvested_w: PerUser,
+    transmit_w: PerDraw,
+    gaps: tuple[PerUser, PerUser],
+    storage: Storage,
+) -> Score:
+    """The `Score` of an objective's value and of each user's two shortfalls."""
+    lacking = total(gaps[0]), total(gaps[1])
+    decodes, harvests = components_of(scenario).thresholds.met(*gaps)
+    reward, feasible = penalized(scenario, value, *lacking), all_in_row(decodes & harvests)
+    return Score(reward, sum_rate, rates, harvested_w, *lacking, feasible, value, transmit_w, *gaps, *storage)
