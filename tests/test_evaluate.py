@@ -52,13 +52,13 @@ def exits(scenario):
 """
 
 
-def entrants(*names):
+def compared(*names):
     return {name: agents.make(name, "indoor") for name in names}
 
 
 def test_the_summary_matches_scipy_and_the_figure():
     results = evaluate(
-        entrants("mrt", "rzf", "unrolled-gnn"), "indoor", 50, 3, reference="unrolled-gnn", priced_bound=False
+        compared("mrt", "rzf", "unrolled-gnn"), "indoor", 50, 3, reference="unrolled-gnn", priced_bound=False
     )
     scenario, summary = results.scenario, results.summary.set_index("agent")
     channels = sample_channels(scenario, 50, 3, "evaluation")
@@ -89,8 +89,8 @@ def test_training_seeds_widen_an_interval():
 
 def test_results_depend_on_neither_chunks_nor_the_agents_order():
     names = ["random", "rzf", "gnn", "unrolled-gnn"]
-    first = evaluate(entrants(*names), "indoor", 30).episodes
-    second = evaluate(entrants(*reversed(names)), "indoor", 30, chunk_size=7).episodes
+    first = evaluate(compared(*names), "indoor", 30).episodes
+    second = evaluate(compared(*reversed(names)), "indoor", 30, chunk_size=7).episodes
     first, second = (
         table.astype({"agent": str}).set_index(["agent", "episode"]).sort_index() for table in (first, second)
     )
@@ -98,11 +98,11 @@ def test_results_depend_on_neither_chunks_nor_the_agents_order():
 
 
 def test_memory_grows_only_by_the_results(monkeypatch):
-    monkeypatch.setattr("polar_env.evaluation.ledger.keep_freed_blocks", lambda size_bytes: None)
+    monkeypatch.setattr("polar_env.evaluation.recorder.keep_freed_blocks", lambda size_bytes: None)
     peaks = []
     for episodes in (1000, 10_000):
         tracemalloc.start()
-        evaluate(entrants("rzf"), "indoor", episodes)
+        evaluate(compared("rzf"), "indoor", episodes)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 9000 * 150

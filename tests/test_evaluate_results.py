@@ -33,12 +33,12 @@ MIXED = Scenario.load(
 )
 
 
-def entrants(*names, scenario="indoor"):
+def compared(*names, scenario="indoor"):
     return {name: agents.make(name, scenario) for name in names}
 
 
 def test_each_metric_follows_its_definition():
-    results = evaluate(entrants("random", "rzf", scenario=MIXED), MIXED, 40, 1)
+    results = evaluate(compared("random", "rzf", scenario=MIXED), MIXED, 40, 1)
     table = results.episodes.query("agent == 'rzf'")
     score = played(agents.make("rzf", MIXED), MIXED, sample_channels(MIXED, 40, 1, "evaluation"))
     rates, watts = score.rates, score.harvested_w
@@ -61,12 +61,12 @@ def test_each_metric_follows_its_definition():
 
 def test_an_infeasible_draw_counts_as_no_sum_rate():
     scenario = Scenario.load("indoor", harvest_threshold_dbm=-18)
-    row = evaluate(entrants("rzf", scenario=scenario), scenario, 30).summary.iloc[0]
+    row = evaluate(compared("rzf", scenario=scenario), scenario, 30).summary.iloc[0]
     assert row["feasible"] == row["feasible_sum_rate"] == 0 and row["sum_rate"] > 10
 
 
 def test_gaps_are_positive_for_the_agent_behind_and_a_beaten_reference_is_said():
-    results = evaluate(entrants("random", "mrt", "rzf"), "indoor", 40, reference="mrt", priced_bound=False)
+    results = evaluate(compared("random", "mrt", "rzf"), "indoor", 40, reference="mrt", priced_bound=False)
     summary, rewards = (
         results.summary.set_index("agent"),
         results.episodes.pivot(index="episode", columns="agent")["reward"],
@@ -128,7 +128,7 @@ def test_a_gap_holds_the_spread_of_the_leaders_runs():
 
 
 def test_an_outcome_survives_as_plain_arrays():
-    outcome = evaluate(entrants("rzf"), "indoor", 4).outcomes["rzf"]
+    outcome = evaluate(compared("rzf"), "indoor", 4).outcomes["rzf"]
     np.savez("job.npz", **outcome.arrays())
     with np.load("job.npz", allow_pickle=False) as saved:
         back = Outcome.from_arrays(saved)
@@ -138,10 +138,10 @@ def test_an_outcome_survives_as_plain_arrays():
 
 
 def test_a_long_run_lives_on_disk_with_the_same_results(monkeypatch):
-    held = evaluate(entrants("mrt", "rzf"), "indoor", 300, reference="rzf", priced_bound=False)
+    held = evaluate(compared("mrt", "rzf"), "indoor", 300, reference="rzf", priced_bound=False)
     monkeypatch.setattr(budgets, "HELD_RESULTS", 0)
     monkeypatch.setattr(budgets, "FILE_CHUNK", 64 * 70)
-    spilled = evaluate(entrants("mrt", "rzf"), "indoor", 300, reference="rzf", priced_bound=False, keep_designs="npz")
+    spilled = evaluate(compared("mrt", "rzf"), "indoor", 300, reference="rzf", priced_bound=False, keep_designs="npz")
     assert isinstance(spilled.outcomes["rzf"].metrics["reward"], OnDisk)
     spilled.save("out")
     for results in (spilled, Results.load("out")):
@@ -165,7 +165,7 @@ def test_saving_takes_no_memory_for_each_row(monkeypatch):
     monkeypatch.setattr(budgets, "FILE_CHUNK", 2**17)
     peaks = []
     for episodes in (2500, 10_000):
-        results = evaluate(entrants("random"), "indoor", episodes)
+        results = evaluate(compared("random"), "indoor", episodes)
         results.save("out", overwrite=True, figures=False)
         tracemalloc.start()
         results.save("out", overwrite=True, figures=False)
@@ -184,12 +184,12 @@ def test_a_run_that_cannot_be_kept_is_refused_before_any_work(cli, monkeypatch):
 
 
 def test_failures_never_cost_earlier_results():
-    evaluate(entrants("mrt", "zf"), "indoor", 4).save("out")
+    evaluate(compared("mrt", "zf"), "indoor", 4).save("out")
     before = {path.name: path.read_bytes() for path in Path("out").iterdir()}
     with pytest.raises(InputError, match="nothing is saved"):
         evaluate({"zf": object()}, "indoor", 4).save("out", overwrite=True)
     assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == before
-    evaluate(entrants("mrt") | {"zf": object()}, "indoor", 4).save("out", overwrite=True, figures=False)
+    evaluate(compared("mrt") | {"zf": object()}, "indoor", 4).save("out", overwrite=True, figures=False)
     (earlier,) = Path("out").glob("earlier-*")
     assert {path.name: path.read_bytes() for path in earlier.iterdir()} == before
     assert list(Results.load("out").outcomes) == ["mrt"] and not list(Path("out").glob("*.png"))
@@ -197,7 +197,7 @@ def test_failures_never_cost_earlier_results():
 
 @pytest.mark.parametrize("damage", [lambda rows: rows[:-1], lambda rows: rows[:4], lambda rows: rows[:1] + rows[:0:-1]])
 def test_a_cut_or_sorted_table_is_refused(damage):
-    evaluate(entrants("mrt", "zf"), "indoor", 3).save("out", figures=False)
+    evaluate(compared("mrt", "zf"), "indoor", 3).save("out", figures=False)
     path = Path("out/episodes.csv")
     path.write_text("".join(damage(path.read_text().splitlines(keepends=True))))
     with pytest.raises(InputError, match=r"episodes\.csv"):
@@ -205,7 +205,7 @@ def test_a_cut_or_sorted_table_is_refused(damage):
 
 
 def test_columns_may_be_added_or_moved():
-    results = evaluate(entrants("mrt"), "indoor", 3)
+    results = evaluate(compared("mrt"), "indoor", 3)
     results.save("out", figures=False)
     table = pd.read_csv("out/episodes.csv", dtype=str).assign(remark="checked")
     table[table.columns[::-1]].to_csv("out/episodes.csv", index=False, lineterminator="\r\n", encoding="utf-8-sig")
@@ -251,7 +251,7 @@ def test_results_made_with_a_plugin_open_without_it():
 
 
 def test_figures_plot_the_numbers_and_give_an_agent_one_look():
-    results = evaluate(entrants("random", "rzf") | {"mine": agents.make("mrt", "indoor")}, "indoor", 30)
+    results = evaluate(compared("random", "rzf") | {"mine": agents.make("mrt", "indoor")}, "indoor", 30)
     speed, (rates, harvest) = figure.speed(results).axes[0], figure.users(results).axes
     assert speed.get_yscale() == "log"
     assert [line.get_ydata()[0] for line in (speed.lines[0], speed.lines[-1])] == results.summary["gap_to_best"][

@@ -12,8 +12,8 @@ from scipy import stats
 import agents
 import polar_env
 from polar_env import InputError, Results, Scenario, evaluate
-from polar_env.evaluation import figure, ledger, rollout
-from polar_env.evaluation.episodes import Episodes
+from polar_env.evaluation import figure, recorder, rollout
+from polar_env.evaluation.episodes import EvaluationEpisodes
 from polar_env.model.encoding import action_size, observation_size
 
 SHORT = Scenario.load(
@@ -37,7 +37,7 @@ class Recorder:
 
 def test_the_means_are_those_of_the_env_on_the_same_traces():
     results = evaluate({"rzf": agents.make("rzf", SHORT.one_step())}, SHORT, 4, 1)
-    episodes, agent = Episodes(SHORT, 4, 1), agents.make("rzf", SHORT.one_step())
+    episodes, agent = EvaluationEpisodes(SHORT, 4, 1), agents.make("rzf", SHORT.one_step())
     env, rows = gymnasium.make("PolarSWIPTSequential-v0", scenario=SHORT), []
     for group in next(episodes.groups()).singly():
         slots = list(episodes.traces(group))
@@ -114,7 +114,9 @@ def test_a_file_with_a_time_axis_is_played_in_order():
 
 def test_memory_does_not_grow_with_the_slots(monkeypatch):
     monkeypatch.setattr(rollout, "HISTORY_SLOTS", 8)
-    monkeypatch.setattr(ledger, "keep_freed_blocks", lambda size_bytes: None)  # Its untouched block would be the peak.
+    monkeypatch.setattr(
+        recorder, "keep_freed_blocks", lambda size_bytes: None
+    )  # Its untouched block would be the peak.
 
     class Silent:
         batched = True

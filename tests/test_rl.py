@@ -9,7 +9,7 @@ from helpers import DATA, played
 
 import agents
 from agents.rl.on_policy import PpoLearner
-from agents.rl.practice import Practice
+from agents.rl.training_env import TrainingEnv
 from agents.train_by_name import recipe_of
 from agents.training.weights_file import Checkpoint
 from polar_env import InputError, Scenario, evaluate, sample_channels
@@ -17,8 +17,8 @@ from polar_env import InputError, Scenario, evaluate, sample_channels
 TINY = {"iterations": 4, "validate_every": 1, "validation_episodes": 2, "episodes_per_iteration": 8, "batch_size": 8}
 
 
-def rewards(scenario, episodes, **entrants):
-    return evaluate(entrants, scenario, episodes).summary["reward"].to_numpy()
+def rewards(scenario, episodes, **compared):
+    return evaluate(compared, scenario, episodes).summary["reward"].to_numpy()
 
 
 def zero(scenario, form="per-user", size=4):
@@ -135,8 +135,8 @@ def test_a_spread_is_trained_over_and_its_limits_are_told(name, form):
     assert "another scenario" in agents.make(name, far, checkpoint=weights).checkpoint_notes[0]
 
 
-def test_practice_plays_the_scenario_that_it_shows():
-    env = Practice(Scenario.load("paper-rate"), "compact", 64, 1, None, {"max_power_dbm": (10, 50)}, 0)
+def test_the_training_env_plays_the_scenario_that_it_shows():
+    env = TrainingEnv(Scenario.load("paper-rate"), "compact", 64, 1, None, {"max_power_dbm": (10, 50)}, 0)
     env.seed(0)
     shown = [env.reset()[0, -1], *(env.step(np.zeros((64, 8)))[0][0, -1] for _ in range(8))]
     assert np.corrcoef(shown[:-1], env.means)[0, 1] > 0.95

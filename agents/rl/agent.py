@@ -7,9 +7,9 @@ from stable_baselines3 import PPO, SAC, TD3
 
 from agents.rl.adapter import FormAgent
 from agents.rl.graph import GraphPolicy
-from agents.rl.practice import learning_spaces
 from agents.rl.sb3 import Predictor
 from agents.rl.spread import covers
+from agents.rl.training_env import learning_spaces
 from agents.training.checkpoint import TrainedOptions, load
 from agents.training.hints import train_command
 from agents.training.torch_state import load_weights, usable_device

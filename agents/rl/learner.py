@@ -10,10 +10,10 @@ from stable_baselines3.common.logger import Logger
 
 from agents.rl.adapter import FormAgent
 from agents.rl.agent import ALGORITHMS, policy_of, require_fit
-from agents.rl.practice import Practice
 from agents.rl.recipes import HIDDEN, RlRecipe
 from agents.rl.sb3 import Predictor
 from agents.rl.spread import spread_around
+from agents.rl.training_env import TrainingEnv
 from agents.training.learner import Learner
 from agents.training.torch_state import (
     group,
@@ -50,7 +50,9 @@ class RlLearner(Learner):
             self.details |= {name: start.details[name] for name in self.network()}
         envs = draws_within(scenario, budgets.WORKING, min(MOST_ENVS, recipe.episodes_per_iteration))
         self.tries = min(getattr(recipe, "tries", 1), envs)
-        self.env = Practice(scenario, recipe.form, envs // self.tries, self.tries, pool, self.ranges, recipe.discount)
+        self.env = TrainingEnv(
+            scenario, recipe.form, envs // self.tries, self.tries, pool, self.ranges, recipe.discount
+        )
         self.steps = recipe.episodes_per_iteration // self.env.num_envs * scenario.slots
         """What each env plays in an iteration."""
         policy_class, keywords = policy_of(self.name, scenario, recipe.form, self.details)

@@ -42,10 +42,10 @@ class PriceView(View):
 
     | a user's action | meaning, from a in [-1, 1]                                              |
     |-----------------|-------------------------------------------------------------------------|
-    | energy price    | η·`price_share`(a): the worth of one slot's consumption in its battery  |
-    | data price      | ρ·`price_share`(a): the worth of one bit/Hz taken from its queue        |
+    | energy price    | η·`price_share`(a): the value of one slot's consumption in its battery  |
+    | data price      | ρ·`price_share`(a): the value of one bit/Hz taken from its queue        |
 
-    The full action maximises the slot's reward plus those worths. docs/rl.md lists the features.
+    The full action maximises the slot's reward plus those values. docs/rl.md lists the features.
 
     Example:
         >>> [space.shape for space in PriceView.spaces("office")]

@@ -30,7 +30,7 @@ class RlRecipe(Recipe):
     updates: Count = 3
     """RL: passes over a round's episodes for ppo; gradient steps in a round for sac and td3."""
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """RL on a sequential scenario: γ, the worth of a reward one slot later."""
+    """RL on a sequential scenario: γ, the value of a reward one slot later."""
     spread: bool = False
     """Train over a spread of scenarios; for RL, of powers and thresholds around the one given."""
 

@@ -16,7 +16,7 @@ from polar_env.arrays import Array, rows_within
 from polar_env.errors import InputError
 
 
-class Layout(NamedTuple):
+class ArraySpec(NamedTuple):
     """The shape and type of one array of results."""
 
     shape: tuple[int, ...]
@@ -27,16 +27,16 @@ class Layout(NamedTuple):
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
-class Store:
+class ArrayStore:
     """Hands out the arrays of one evaluation, having checked before any work that they will all fit.
 
-    >>> layout = Layout((1, 3))
-    >>> Store([layout]).column(layout).shape
+    >>> spec = ArraySpec((1, 3))
+    >>> ArrayStore([spec]).column(spec).shape
     (1, 3)
     """
 
-    def __init__(self, layouts: Iterable[Layout]) -> None:
-        sizes = [layout.bytes for layout in layouts]
+    def __init__(self, specs: Iterable[ArraySpec]) -> None:
+        sizes = [spec.bytes for spec in specs]
         self.on_disk, self._used = sum(sizes) > budgets.HELD_RESULTS, 0
         if not self.on_disk:
             return
@@ -49,20 +49,20 @@ class Store:
         weakref.finalize(self, self.file.close)
         self.file.truncate(sum(sizes))
 
-    def column(self, layout: Layout) -> Array:
+    def column(self, spec: ArraySpec) -> Array:
         """An array to fill, or a stand-in for one on disk."""
         if not self.on_disk:
-            return np.empty(layout.shape, layout.dtype)
-        self._used += layout.bytes
-        return cast(Array, OnDisk(self, self._used - layout.bytes, layout))
+            return np.empty(spec.shape, spec.dtype)
+        self._used += spec.bytes
+        return cast(Array, OnDisk(self, self._used - spec.bytes, spec))
 
 
 class OnDisk:
-    """An array in a `Store`'s file. It can be indexed, or passed to `np.asarray`, and is mapped only meanwhile."""
+    """An array in a `ArrayStore`'s file. It can be indexed, or passed to `np.asarray`, and is mapped only meanwhile."""
 
-    def __init__(self, store: Store, offset: int, layout: Layout) -> None:
+    def __init__(self, store: ArrayStore, offset: int, spec: ArraySpec) -> None:
         self._store, self._offset = store, offset
-        self.shape, self.dtype = layout.shape, np.dtype(layout.dtype)
+        self.shape, self.dtype = spec.shape, np.dtype(spec.dtype)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(np.memmap(self._store.file, self.dtype, "r+", self._offset, self.shape), dtype, copy=copy)

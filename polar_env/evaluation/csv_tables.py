@@ -15,9 +15,9 @@ import numpy as np
 from polar_env.arrays import Array
 from polar_env.closed_forms.bounds import Bounds
 from polar_env.evaluation.columns import spans
-from polar_env.evaluation.findings import Findings
 from polar_env.evaluation.metrics import USER_COLUMNS
 from polar_env.evaluation.outcome import Outcome
+from polar_env.evaluation.results_data import ResultsData
 from polar_env.evaluation.rollout import HISTORY_COLUMNS
 from polar_env.evaluation.summary import Row
 from polar_env.storage import csv_text
@@ -48,11 +48,11 @@ def pieces_csv(pieces: Iterator[Piece]) -> Iterator[bytes]:
         yield "".join(map(line.__mod__, zip(*(values.tolist() for values in numbers.values()), strict=True))).encode()
 
 
-def episode_pieces(findings: Findings) -> Iterator[Piece]:
+def episode_pieces(results: ResultsData) -> Iterator[Piece]:
     """The rows of `episodes.csv`: by agent, then training run, then episode."""
-    limits = Bounds(findings.upper_bound, findings.proven_infeasible)._asdict()
-    pooled = any(len(outcome.runs) > 1 for outcome in findings.outcomes.values())
-    for name, outcome in findings.outcomes.items():
+    limits = Bounds(results.upper_bound, results.proven_infeasible)._asdict()
+    pooled = any(len(outcome.runs) > 1 for outcome in results.outcomes.values())
+    for name, outcome in results.outcomes.items():
         for index, run in enumerate(outcome.runs):
             for span in _spans_of(outcome):
                 numbers = {"episode": np.arange(span.start, span.stop)}
@@ -80,9 +80,9 @@ def read_episodes(path: Path, outcomes: Mapping[str, Outcome], limits: Bounds) -
                     values[span] = _numbers(table[bound])
 
 
-def history_pieces(findings: Findings) -> Iterator[Piece]:
+def history_pieces(results: ResultsData) -> Iterator[Piece]:
     """The rows of `first-episode.csv`: by agent, then slot."""
-    for name, history in findings.first_episodes.items():
+    for name, history in results.first_episodes.items():
         numbers = {"slot": np.arange(len(history["reward"])), "reward": history["reward"]}
         for quantity in HISTORY_COLUMNS[1:]:
             numbers |= _by_user(quantity, history[quantity])

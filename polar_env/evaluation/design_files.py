@@ -10,7 +10,7 @@ import numpy as np
 from polar_env.arrays import Array
 from polar_env.data.variables import read_variables
 from polar_env.errors import InputError, check_version
-from polar_env.evaluation.columns import Layout
+from polar_env.evaluation.columns import ArraySpec
 from polar_env.evaluation.entrant import Entrant, Place, Tally, Traits
 from polar_env.model.checks import checked
 from polar_env.model.components import components_of
@@ -25,15 +25,15 @@ _SAME_DRAW = 0.999
 """The least correlation between a file's channels and the evaluated ones."""
 
 
-def design_layouts(scenario: Scenario, episodes: int) -> tuple[dict[str, Layout], Layout]:
+def design_specs(scenario: Scenario, episodes: int) -> tuple[dict[str, ArraySpec], ArraySpec]:
     """Those of one agent's `beams`, `phases` and `splits`, and that of the channels."""
     lead, users, antennas = _leading(scenario, episodes), scenario.num_users, scenario.num_antennas
     designs = {
-        "beams": Layout((*lead, users, antennas), np.complex128),
-        "phases": Layout((*lead, antennas + users, 2)),
-        "splits": Layout((*lead, users)),
+        "beams": ArraySpec((*lead, users, antennas), np.complex128),
+        "phases": ArraySpec((*lead, antennas + users, 2)),
+        "splits": ArraySpec((*lead, users)),
     }
-    return designs, Layout((*lead, *scenario.channel_shape), np.complex64)
+    return designs, ArraySpec((*lead, *scenario.channel_shape), np.complex64)
 
 
 def _leading(scenario: Scenario, episodes: int) -> tuple[int, ...]:
@@ -62,9 +62,9 @@ class DesignFile(Entrant):
         if missing := [name for name in needed if name not in found]:
             raise InputError(f"{path} holds {', '.join(found) or 'no numbers'}, but designs need {', '.join(missing)}")
         self.count = max(found["splits"].size // (scenario.num_users * scenario.slots), 1)
-        layouts, channels = design_layouts(scenario, self.count)
-        arrays = self._arranged({name: found[name] for name in needed}, layouts)
-        self._parts = {"phases": np.broadcast_to(0.0, layouts["phases"].shape)} | arrays
+        specs, channels = design_specs(scenario, self.count)
+        arrays = self._arranged({name: found[name] for name in needed}, specs)
+        self._parts = {"phases": np.broadcast_to(0.0, specs["phases"].shape)} | arrays
         self._channels = None
         if "channels" in found:
             self._channels = self._arranged({"channels": found["channels"]}, {"channels": channels})["channels"]
@@ -101,12 +101,12 @@ class DesignFile(Entrant):
         except InputError as error:
             raise InputError(f"{self.path}, {place}: {error}") from None
 
-    def _arranged(self, arrays: Mapping[str, Array], layouts: Mapping[str, Layout]) -> dict[str, Array]:
-        """The arrays in the layouts' order of axes: as they are if that fits, or else by the one reading that does."""
+    def _arranged(self, arrays: Mapping[str, Array], specs: Mapping[str, ArraySpec]) -> dict[str, Array]:
+        """The arrays in the specs' order of axes: as they are if that fits, or else by the one reading that does."""
         lead, readings = len(_leading(self.scenario, self.count)), {}
         for draws_last, columns in itertools.product((False, True), repeat=2):
-            orders = {name: _order(layouts[name], lead, draws_last, columns and name == "beams") for name in arrays}
-            shapes = {name: [layouts[name].shape[axis] for axis in order] for name, order in orders.items()}
+            orders = {name: _order(specs[name], lead, draws_last, columns and name == "beams") for name in arrays}
+            shapes = {name: [specs[name].shape[axis] for axis in order] for name, order in orders.items()}
             if all(_squeezed(arrays[name].shape) == _squeezed(shape) for name, shape in shapes.items()):
                 readings[draws_last, columns] = {
                     name: array.reshape(shapes[name]).transpose(np.argsort(orders[name]))
@@ -117,15 +117,15 @@ class DesignFile(Entrant):
             or len({draws_last for draws_last, _ in readings}) == 1
             or (readings and self.count == 1)
         ):
-            return {name: self._numbers(name, array, layouts) for name, array in readings[min(readings)].items()}
+            return {name: self._numbers(name, array, specs) for name, array in readings[min(readings)].items()}
         found = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
-        wanted = ", ".join(f"{name} {list(layouts[name].shape)}" for name in arrays)
+        wanted = ", ".join(f"{name} {list(specs[name].shape)}" for name in arrays)
         if readings:
             raise InputError(f"{self.path} holds {found}, which read in two ways; save them as {wanted}")
         raise InputError(f"{self.path} holds {found}, but the scenario needs {wanted}, or those with the draws last")
 
-    def _numbers(self, name: str, array: Array, layouts: Mapping[str, Layout]) -> Array:
-        shape, dtype = layouts[name]
+    def _numbers(self, name: str, array: Array, specs: Mapping[str, ArraySpec]) -> Array:
+        shape, dtype = specs[name]
         kinds = "fiuc" if np.dtype(dtype).kind == "c" else "fiu"
         return np.ascontiguousarray(checked(f"{name} in {self.path}", array, shape, kinds), dtype)
 
@@ -141,9 +141,9 @@ def _by_last_name(path: Path) -> dict[str, Array]:
     return found
 
 
-def _order(layout: Layout, lead: int, draws_last: bool, columns: bool) -> list[int]:
-    """Which of a layout's axes each axis of a stored array is."""
-    leading, own = list(range(lead)), list(range(lead, len(layout.shape)))
+def _order(spec: ArraySpec, lead: int, draws_last: bool, columns: bool) -> list[int]:
+    """Which of a spec's axes each axis of a stored array is."""
+    leading, own = list(range(lead)), list(range(lead, len(spec.shape)))
     own = own[::-1] if columns else own
     return own + leading[::-1] if draws_last else leading + own
 

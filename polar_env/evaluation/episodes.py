@@ -54,7 +54,7 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Episodes:
+class EvaluationEpisodes:
     """The first `count` episodes of a seed's evaluation stream, or of a file. They can be gone through many times."""
 
     scenario: Scenario

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullLocator
 
 from polar_env.arrays import Array
-from polar_env.evaluation.findings import Findings
 from polar_env.evaluation.metrics import MOSTLY_INFEASIBLE
 from polar_env.evaluation.page import LINE_IN, marked_names, page, text_width_in, wrapped
+from polar_env.evaluation.results_data import ResultsData
 from polar_env.plotting import agent_styles, figure_files, line_style, styled
 
 QUANTILES = np.linspace(0, 1, 401)
@@ -22,37 +22,37 @@ MOST_SAMPLES = 2**18
 MOST_USERS_SHOWN = 12
 
 
-def comparison(findings: Findings) -> Figure:
+def comparison(results: ResultsData) -> Figure:
     """The mean rewards with their intervals, and the rewards' distribution."""
-    names, styles = [wrapped(name) for name in marked_names(findings)], agent_styles(findings.outcomes)
+    names, styles = [wrapped(name) for name in marked_names(results)], agent_styles(results.outcomes)
     height_in = max(2.2, len(names) * max(0.3, *(LINE_IN * (1 + name.count("\n")) for name in names)))
-    legend = dict(zip(styles, marked_names(findings), strict=True))
-    figure, ((means, spread),) = page(findings, legend, 1, 2, height_in, left_in=0.2 + text_width_in(names))
-    for index, row in enumerate(findings.rows):
+    legend = dict(zip(styles, marked_names(results), strict=True))
+    figure, ((means, spread),) = page(results, legend, 1, 2, height_in, left_in=0.2 + text_width_in(names))
+    for index, row in enumerate(results.rows):
         style = styles[row["agent"]]
         means.errorbar(row["reward"], index, xerr=row["reward_high"] - row["reward"], capsize=3, ms=5, **style)
         means.annotate(f"{row['reward']:.2f}", (row["reward"], index), (0, 5), textcoords="offset points", ha="center")
-        _distribution(spread, _sample(findings.outcomes[row["agent"]].metrics["reward"]), index, style)
-    reward = "reward a slot" if findings.scenario.sequential else "reward"
+        _distribution(spread, _sample(results.outcomes[row["agent"]].metrics["reward"]), index, style)
+    reward = "reward a slot" if results.scenario.sequential else "reward"
     means.set_yticks(range(len(names)), names)
     means.set(xlabel=f"mean {reward}, with its 95% interval", ylim=(len(names) - 0.5, -0.8), xmargin=0.15)
     spread.set(xlabel=reward, ylabel="share of episodes at or below")
     return figure
 
 
-def users(findings: Findings) -> Figure:
+def users(results: ResultsData) -> Figure:
     """The distributions of the users' rates and harvested powers, over the users that each concerns."""
     legend = {
         row["agent"]: name + (f" ({row['feasible']:.0%} feasible)" if row["feasible"] < MOSTLY_INFEASIBLE else "")
-        for row, name in zip(findings.rows, marked_names(findings), strict=True)
+        for row, name in zip(results.rows, marked_names(results), strict=True)
     }
-    hollow = {row["agent"] for row in findings.rows if row["feasible"] < MOSTLY_INFEASIBLE}
-    figure, ((rates, harvest),) = page(findings, legend, 1, 2, 2.2, hollow=hollow)
-    scenario, lowest = findings.scenario, []
+    hollow = {row["agent"] for row in results.rows if row["feasible"] < MOSTLY_INFEASIBLE}
+    figure, ((rates, harvest),) = page(results, legend, 1, 2, 2.2, hollow=hollow)
+    scenario, lowest = results.scenario, []
     decoders = (scenario.rate_weights > 0) | (scenario.rate_thresholds > 0)
     harvesters = (scenario.harvest_thresholds_w > 0) | (not scenario.harvest_thresholds_w.any())
-    for index, (name, style) in enumerate(agent_styles(findings.outcomes).items()):
-        kept, style["fillstyle"] = findings.outcomes[name].users, "none" if name in hollow else "full"
+    for index, (name, style) in enumerate(agent_styles(results.outcomes).items()):
+        kept, style["fillstyle"] = results.outcomes[name].users, "none" if name in hollow else "full"
         powers_dbm = _dbm(_sample(kept["harvested_w"])[..., harvesters])
         _distribution(rates, _sample(kept["rates"])[..., decoders], index, style)
         _distribution(harvest, powers_dbm, index, style)
@@ -80,16 +80,16 @@ def users(findings: Findings) -> Figure:
     return figure
 
 
-def speed(findings: Findings) -> Figure:
+def speed(results: ResultsData) -> Figure:
     """Each agent's gap to the best against its time a decision, both on log scales. The best is an upright line."""
-    rows = [row for row in findings.rows if row["decision_s"] > 0]
+    rows = [row for row in results.rows if row["decision_s"] > 0]
     legend = {
         row["agent"]: name + " (best: no gap)" * (row["gap_to_best"] <= 0) + " (not batched)" * (row["batch_size"] == 0)
-        for row, name in zip(findings.rows, marked_names(findings), strict=True)
+        for row, name in zip(results.rows, marked_names(results), strict=True)
         if row in rows
     }
-    figure, ((axes,),) = page(findings, legend, 1, 1, 2.4, width_in=5.0, lines=False)
-    styles, gaps = agent_styles(findings.outcomes), [row["gap_to_best"] for row in rows if row["gap_to_best"] > 0]
+    figure, ((axes,),) = page(results, legend, 1, 1, 2.4, width_in=5.0, lines=False)
+    styles, gaps = agent_styles(results.outcomes), [row["gap_to_best"] for row in rows if row["gap_to_best"] > 0]
     axes.set(xscale="log", yscale="log", xlabel="time a decision", ylabel="gap to the best mean reward")
     axes.set(xlim=_decades([row["decision_s"] for row in rows]), ylim=_decades(gaps or [1.0]))
     for row in rows:
@@ -105,11 +105,11 @@ def speed(findings: Findings) -> Figure:
     return figure
 
 
-def episode(findings: Findings) -> Figure:
+def episode(results: ResultsData) -> Figure:
     """The first episode: the users' channels and the agents' rewards, then each agent's batteries and queues."""
-    histories, styles = findings.first_episodes, agent_styles(findings.outcomes)
-    legend = dict(zip(styles, marked_names(findings), strict=True))
-    figure, ((gains, rewards), *rest) = page(findings, legend, 1 + len(histories), 2, 1.0)
+    histories, styles = results.first_episodes, agent_styles(results.outcomes)
+    legend = dict(zip(styles, marked_names(results), strict=True))
+    figure, ((gains, rewards), *rest) = page(results, legend, 1 + len(histories), 2, 1.0)
     gain_db = next(iter(histories.values()))["gain_db"]
     shown = "each user" if gain_db.shape[1] <= MOST_USERS_SHOWN else f"the first {MOST_USERS_SHOWN} users"
     _each_user(gains, gain_db, f"episode 0: the channel of {shown}", "gain (dB)")
@@ -121,24 +121,24 @@ def episode(findings: Findings) -> Figure:
         short = textwrap.shorten(name, 36, placeholder="…") if " " in name else name[-36:]
         _each_user(battery, history["battery"], f"{short}: batteries", "charge (slots)")
         _each_user(queue, history["queue"], f"{short}: queues", "data (bit/Hz)")
-        for axes, size in ((battery, findings.scenario.battery_slots), (queue, _queue_size(findings))):
+        for axes, size in ((battery, results.scenario.battery_slots), (queue, _queue_size(results))):
             axes.set_ylim(-0.05 * (size or 1), 1.05 * (size or 1))
     for axes in rest[-1]:
         axes.set_xlabel("slot")
     return figure
 
 
-def figures(findings: Findings) -> Iterator[tuple[str, bytes]]:
+def figures(results: ResultsData) -> Iterator[tuple[str, bytes]]:
     """The name and the bytes of each figure that these results allow, as PNG and PDF."""
-    wanted: dict[str, tuple[Callable[[Findings], Figure], Any]] = {
+    wanted: dict[str, tuple[Callable[[ResultsData], Figure], Any]] = {
         "figure": (comparison, True),
-        "users": (users, all(outcome.users for outcome in findings.outcomes.values())),
-        "speed": (speed, any(row["decision_s"] > 0 for row in findings.rows)),
-        "episode": (episode, findings.first_episodes),
+        "users": (users, all(outcome.users for outcome in results.outcomes.values())),
+        "speed": (speed, any(row["decision_s"] > 0 for row in results.rows)),
+        "episode": (episode, results.first_episodes),
     }
     with styled(font_size=8, layout=False):
         files = [
-            figure_files(draw(findings), stem, outlines=True) for stem, (draw, possible) in wanted.items() if possible
+            figure_files(draw(results), stem, outlines=True) for stem, (draw, possible) in wanted.items() if possible
         ]
     return (item for pair in files for item in pair.items())
 
@@ -160,8 +160,8 @@ def _each_user(axes: Axes, values: Array, title: str, label: str) -> None:
     axes.set_ylabel(label)
 
 
-def _queue_size(findings: Findings) -> float:
-    return findings.scenario.buffer_slots * findings.scenario.rate_thresholds.max()
+def _queue_size(results: ResultsData) -> float:
+    return results.scenario.buffer_slots * results.scenario.rate_thresholds.max()
 
 
 def _dbm(powers_w: Array) -> Array:

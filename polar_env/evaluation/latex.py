@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
+from polar_env.evaluation.formatting import with_interval
 from polar_env.evaluation.metrics import METRICS
 from polar_env.evaluation.summary import Row
-from polar_env.evaluation.wording import with_interval
 
 _ESCAPES = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from polar_env.arrays import Array
-from polar_env.evaluation.columns import Layout, Store
+from polar_env.evaluation.columns import ArraySpec, ArrayStore
 from polar_env.evaluation.metrics import METRICS, USER_COLUMNS, metrics_of
 from polar_env.model.scenario import Scenario
 
@@ -41,18 +41,20 @@ class Outcome:
     """The name of each training run."""
 
     @staticmethod
-    def layouts(scenario: Scenario, runs: int, episodes: int) -> tuple[dict[str, Layout], dict[str, Layout]]:
+    def specs(scenario: Scenario, runs: int, episodes: int) -> tuple[dict[str, ArraySpec], dict[str, ArraySpec]]:
         """Those of `metrics` and of `users`. Over the slots of an episode, `feasible` is a share and not a flag."""
-        metrics = dict.fromkeys(metrics_of(scenario), Layout((runs, episodes)))
+        metrics = dict.fromkeys(metrics_of(scenario), ArraySpec((runs, episodes)))
         if not scenario.sequential:
-            metrics["feasible"] = Layout((runs, episodes), bool)
-        return metrics, dict.fromkeys(USER_COLUMNS, Layout((runs, episodes, scenario.num_users), np.float32))
+            metrics["feasible"] = ArraySpec((runs, episodes), bool)
+        return metrics, dict.fromkeys(USER_COLUMNS, ArraySpec((runs, episodes, scenario.num_users), np.float32))
 
     @classmethod
-    def empty(cls, store: Store, metrics: Mapping[str, Layout], users: Mapping[str, Layout], **details: Any) -> Self:
+    def empty(
+        cls, store: ArrayStore, metrics: Mapping[str, ArraySpec], users: Mapping[str, ArraySpec], **details: Any
+    ) -> Self:
         """One to be filled in."""
         metric_columns, user_columns = (
-            {name: store.column(layout) for name, layout in part.items()} for part in (metrics, users)
+            {name: store.column(spec) for name, spec in part.items()} for part in (metrics, users)
         )
         return cls(metric_columns, user_columns, **details)
 

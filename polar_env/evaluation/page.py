@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
-from polar_env.evaluation.findings import Findings
+from polar_env.evaluation.results_data import ResultsData
 from polar_env.plotting import agent_styles
 
 PAGE_WIDTH_IN = 7.16
@@ -22,7 +22,7 @@ _AXIS_IN = 0.62
 
 
 def page(
-    findings: Findings,
+    results: ResultsData,
     legend: dict[str, str],
     rows: int,
     columns: int,
@@ -34,9 +34,9 @@ def page(
     lines: bool = True,
 ) -> tuple[Figure, Any]:
     """Panels [rows, columns], each `height_in` high, under the title and above the agents' legend."""
-    marked = "; * see the table's notes" * any(row["notes"] for row in findings.rows)
+    marked = "; * see the table's notes" * any(row["notes"] for row in results.rows)
     title, labels = (
-        textwrap.fill(findings.title + marked, int(14 * width_in)),
+        textwrap.fill(results.title + marked, int(14 * width_in)),
         [wrapped(text, 48) for text in legend.values()],
     )
     across = max(1, min(len(labels), int(width_in / (text_width_in(labels) + 0.65))))
@@ -53,7 +53,7 @@ def page(
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(5 if rows == 1 else 3, steps=[1, 2, 5, 10]))
     figure.text(0.5, 1 - 0.07 / total_in, title, ha="center", va="top")
-    styles = agent_styles(findings.outcomes)
+    styles = agent_styles(results.outcomes)
     plain: dict[str, Any] = {} if lines else {"linestyle": "none"}
     keys = [
         Line2D([], [], lw=1, ms=5, fillstyle="none" if name in hollow else "full", **styles[name] | plain)
@@ -63,9 +63,9 @@ def page(
     return figure, panels
 
 
-def marked_names(findings: Findings) -> list[str]:
+def marked_names(results: ResultsData) -> list[str]:
     """The agents' names, with the mark that the tables give to one with notes."""
-    return [row["agent"] + " *" * bool(row["notes"]) for row in findings.rows]
+    return [row["agent"] + " *" * bool(row["notes"]) for row in results.rows]
 
 
 def wrapped(name: str, width: int = 24) -> str:

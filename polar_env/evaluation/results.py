@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from polar_env.evaluation import folder as folders
 from polar_env.evaluation.csv_tables import episode_pieces
-from polar_env.evaluation.findings import Findings, versions
 from polar_env.evaluation.metrics import metrics_of
+from polar_env.evaluation.results_data import ResultsData
 from polar_env.evaluation.table import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Results", "versions"]
 
-
-class Results(Findings):
+class Results(ResultsData):
     """The outcome of `evaluate`. Printing it shows the tables.
 
     `failures` says where and why each dropped agent failed. `outcomes[name].metrics` and `outcomes[name].users` hold

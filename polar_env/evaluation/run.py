@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 from polar_env.data.files import ChannelFile
 from polar_env.errors import InputError, choose, unknown
 from polar_env.evaluation.agent import Agent
+from polar_env.evaluation.agent_runs import AgentRuns
 from polar_env.evaluation.entrant import Entrant
-from polar_env.evaluation.episodes import Episodes, episode_count
-from polar_env.evaluation.ledger import Ledger
-from polar_env.evaluation.lineup import Lineup
+from polar_env.evaluation.episodes import EvaluationEpisodes, episode_count
+from polar_env.evaluation.recorder import Recorder
 from polar_env.evaluation.results import Results
 from polar_env.evaluation.watch import naming_stalls
 from polar_env.model.scenario import Scenario, ScenarioLike
@@ -57,7 +57,7 @@ def evaluate(
         ['mrt', 'rzf']
     """
     scenario = Scenario.load(scenario)
-    lineup = Lineup(agents, scenario)
+    agent_runs = AgentRuns(agents, scenario)
     if reference is not None and reference not in agents:
         raise InputError(unknown("reference", reference, map(str, agents)))
     if priced_bound and scenario.sequential:
@@ -68,26 +68,26 @@ def evaluate(
     designs_format = choose("format of designs", keep_designs, {"npz": "npz", "mat": "mat"}) if keep_designs else None
     if isinstance(channels, str | os.PathLike):
         channels = ChannelFile(channels, scenario)
-    files = lineup.design_files()
+    files = agent_runs.design_files()
     if episodes is None and channels is None and files:
         episodes = max(file.count for file in files.values())
-    played = Episodes(scenario, episode_count(episodes, channels, scenario), seed, channels, chunk_size)
-    ledger = Ledger(lineup, played, designs_format)
-    with naming_stalls({run.label: run.entrant for run in lineup}):
-        lineup.start(scenario)
-        lineup.check(played, allow_trained_draws)
-        ledger.play(priced_bound, progress)
+    played = EvaluationEpisodes(scenario, episode_count(episodes, channels, scenario), seed, channels, chunk_size)
+    recorder = Recorder(agent_runs, played, designs_format)
+    with naming_stalls({run.label: run.entrant for run in agent_runs}):
+        agent_runs.start(scenario)
+        agent_runs.check(played, allow_trained_draws)
+        recorder.play(priced_bound, progress)
     return Results(
         scenario,
         seed,
-        ledger.outcomes(),
-        **ledger.limits._asdict(),
-        failures=lineup.failures,
+        recorder.outcomes(),
+        **recorder.limits._asdict(),
+        failures=agent_runs.failures,
         reference=reference,
         channels=None if channels is None else {"file": str(channels.path), "sha256": channels.fingerprint()},
         priced_bound=priced_bound,
-        first_episodes=ledger.first_episodes(),
-        designs=ledger.designs(),
+        first_episodes=recorder.first_episodes(),
+        designs=recorder.designs(),
         designs_format=designs_format,
         design_files={label: str(file.path.resolve()) for label, file in files.items()},
     )

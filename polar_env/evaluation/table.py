@@ -6,9 +6,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from polar_env.evaluation.findings import Findings
+from polar_env.evaluation.formatting import duration, with_interval
+from polar_env.evaluation.results_data import ResultsData
 from polar_env.evaluation.summary import Row, remarks
-from polar_env.evaluation.wording import duration, with_interval
 
 _OUTCOMES = {"reward": "reward", "gap_to_best": "gap to best", "sum_rate": "sum-rate", "feasible": "feasible %"}
 _DETAILS = {
@@ -31,20 +31,20 @@ _SEQUENTIAL_DETAILS = {
 _OTHER_OBJECTIVE = {"objective": "objective", "transmit_w": "transmit\npower, W"}
 
 
-def as_text(findings: Findings) -> str:
+def as_text(results: ResultsData) -> str:
     """The tables, never cut to a terminal's width, and the notes that belong with them."""
-    rows, sequential = findings.rows, findings.scenario.sequential
-    lines = [f"{findings.title}, seed {findings.seed}, {'means a slot, ' * sequential}95% intervals"]
+    rows, sequential = results.rows, results.scenario.sequential
+    lines = [f"{results.title}, seed {results.seed}, {'means a slot, ' * sequential}95% intervals"]
     if rows:
         details = (_OTHER_OBJECTIVE if has_other_objective(rows) else {}) | (
             _SEQUENTIAL_DETAILS if sequential else _DETAILS
         )
         lines += _table([_cells(row, _OUTCOMES) | _speed(row) | _against_reference(row) for row in rows])
         lines += ["", *_table([_cells(row, details) for row in rows]), ""]
-    if findings.run_rows:
-        lines += [*_table([_cells(row, _OUTCOMES) for row in findings.run_rows]), ""]
-    lines += [*_bounds(findings), *_timing(rows), *remarks(rows, findings.reference)]
-    return "\n".join([*lines, *(f"{name} failed {reason}" for name, reason in findings.failures.items())])
+    if results.run_rows:
+        lines += [*_table([_cells(row, _OUTCOMES) for row in results.run_rows]), ""]
+    lines += [*_bounds(results), *_timing(rows), *remarks(rows, results.reference)]
+    return "\n".join([*lines, *(f"{name} failed {reason}" for name, reason in results.failures.items())])
 
 
 def has_other_objective(rows: Sequence[Row]) -> bool:
@@ -91,11 +91,11 @@ def _table(rows: list[dict[str, str]]) -> list[str]:
     return [*lines[: len(headings)], "─" * max(map(len, lines)), *lines[len(headings) :]]
 
 
-def _bounds(findings: Findings) -> list[str]:
-    if findings.scenario.sequential:
+def _bounds(results: ResultsData) -> list[str]:
+    if results.scenario.sequential:
         return []
-    bound, share = (np.asarray(values).mean() for values in (findings.upper_bound, findings.proven_infeasible))
-    name = "Priced upper bound" if findings.priced_bound else "Upper bound"
+    bound, share = (np.asarray(values).mean() for values in (results.upper_bound, results.proven_infeasible))
+    name = "Priced upper bound" if results.priced_bound else "Upper bound"
     lines = (
         [f"{name} on the mean reward: {bound:.2f}. Draws proven infeasible: {share:.1%}."] if bound < math.inf else []
     )

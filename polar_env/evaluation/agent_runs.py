@@ -10,7 +10,7 @@ from polar_env.errors import InputError
 from polar_env.evaluation.agent import Player
 from polar_env.evaluation.design_files import DesignFile
 from polar_env.evaluation.entrant import AgentFailure, Entrant, Traits
-from polar_env.evaluation.episodes import Episodes
+from polar_env.evaluation.episodes import EvaluationEpisodes
 from polar_env.model.scenario import Scenario
 
 
@@ -28,7 +28,7 @@ class Run:
     notes: tuple[str, ...] = ()
 
 
-class Lineup:
+class AgentRuns:
     """Iterates over the runs of the agents that have not failed."""
 
     def __init__(self, agents: Mapping[str, Any], scenario: Scenario) -> None:
@@ -52,7 +52,7 @@ class Lineup:
         return {agent: [run for run in self if run.agent == agent] for agent in dict.fromkeys(r.agent for r in self)}
 
     def design_files(self) -> dict[str, DesignFile]:
-        """The entrants that are files, by label."""
+        """The compared that are files, by label."""
         return {run.label: run.entrant for run in self if isinstance(run.entrant, DesignFile)}
 
     @contextmanager
@@ -69,7 +69,7 @@ class Lineup:
             with self.guarding(run):
                 run.traits = run.entrant.start(scenario)
 
-    def check(self, episodes: Episodes, allow_trained_draws: bool) -> None:
+    def check(self, episodes: EvaluationEpisodes, allow_trained_draws: bool) -> None:
         """Refuse draws that an agent was trained on, or note them if they are allowed. Refuse bad designs."""
         files = self.design_files().values()
         for file in files:
@@ -84,13 +84,13 @@ class Lineup:
         for count, (run, seen) in zip(counts, trained, strict=True):
             whole = not count and episodes.file is not None and seen.holds_whole(episodes.file)
             if count or whole:
-                leak = f"was trained or validated on {count or episodes.count:,} of the evaluated draws"
+                overlap = f"was trained or validated on {count or episodes.count:,} of the evaluated draws"
                 if not allow_trained_draws:
                     raise InputError(
-                        f"{run.label} {leak}, which would flatter it; evaluate on other draws, "
+                        f"{run.label} {overlap}, which would flatter it; evaluate on other draws, "
                         "or pass --allow-trained-draws (allow_trained_draws=True in Python)"
                     )
-                run.notes += (leak,)
+                run.notes += (overlap,)
             elif episodes.file is None:
                 run.notes += ("trained on a channel file, not on this scenario's channel model",)
 

@@ -36,7 +36,7 @@ def learning_spaces(scenario: Scenario, form: str, ranges: Ranges) -> tuple[Box,
     return Box(np.r_[observed.low, -ones], np.r_[observed.high, ones]), actions
 
 
-class Practice(WholeBatchVecEnv):
+class TrainingEnv(WholeBatchVecEnv):
     """`draws` × `tries` envs, whose episodes begin and end together. Each `tries` neighbours meet the same draw.
 
     Rewards are scaled to order one, and `rzf`'s is taken off where the form gives it. Neither moves the optimum.
