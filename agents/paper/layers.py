@@ -11,13 +11,6 @@ def two_layers(inputs: int, outputs: int = WIDTH) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, outputs))
 
 
-def readout(real: Tensor, imaginary: Tensor, bounded: Tensor) -> Tensor:
-    """Section III-A3 as an action: 2π·sigmoid(x) and sigmoid(x) are both the action tanh(x/2)."""
-    beams = torch.cat([real.flatten(1), imaginary.flatten(1)], 1)
-    peak = beams.detach().abs().amax(1, keepdim=True).clamp(min=1e-20)
-    return torch.cat([beams / (2 * peak), torch.tanh(bounded / 2)], 1)
-
-
 class PairMap(nn.Module):
     """T([own, other]), with the first layer applied to each node before pairs are formed."""
 

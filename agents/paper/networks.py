@@ -1,20 +1,33 @@
 """The GNN of Section III-A and its DNN baseline. Each maps observations to actions."""
 
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from agents.paper.inputs import EXTRA_INPUTS, Parts, Scaling, demands
-from agents.paper.layers import MessageLayer, readout, two_layers
+from agents.paper.layers import MessageLayer, two_layers
 from agents.paper.recipes import LAYERS, WIDTH, require_dnn_fits
 from polar_env import Scenario
-from polar_env.model.components import components_of
-from polar_env.model.encoding import observation_size
+from polar_env.model.encoding import action_layout, observation_size
 
 FULL_POWER_LOGIT = 4.0
 """Training begins near full power. From far below it, no penalty has a slope that leads back up."""
+
+
+class Outputs(NamedTuple):
+    """What the paper's last layers give for n draws, before the readout of Section III-A3."""
+
+    real: Tensor
+    """[n, K, N], as is `imaginary`."""
+    imaginary: Tensor
+    phases: Tensor
+    """Logits, [n, N + K, 2]."""
+    splits: Tensor
+    """Logits, [n, K]."""
+    summary: Tensor
+    """Features of the whole draw."""
 
 
 class PaperNetwork(nn.Module):
@@ -31,7 +44,7 @@ class PaperNetwork(nn.Module):
     def __init__(self, scenario: Scenario, scaling: Scaling = Scaling(), parts: Parts = ()) -> None:  # noqa: B008
         super().__init__()
         self.scenario, self.scaling = scenario, scaling
-        self.scales_power = components_of(scenario).objective.scales_power
+        self.layout = action_layout(scenario)
         self.register_buffer("demands", torch.from_numpy(demands(scenario)), persistent=False)
         summary_size = self.add_layers()
         # A new part begins with no effect, so weights can be fine-tuned for a problem that needs it.
@@ -49,8 +62,8 @@ class PaperNetwork(nn.Module):
         """A map from `size` more numbers for each user, [n, K, size], to what `decide` adds to its first features."""
         raise NotImplementedError
 
-    def decide(self, features: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The paper's action for features [n, K, 8N + 1], and a summary of the whole draw."""
+    def decide(self, features: Tensor, context: Tensor | None) -> Outputs:
+        """The paper's layers, on features [n, K, 8N + 1]."""
         raise NotImplementedError
 
     def forward(self, observations: Tensor) -> Tensor:
@@ -59,14 +72,20 @@ class PaperNetwork(nn.Module):
         directions, levels, stored = observations.tensor_split([size - users, size], 1)
         levels = (levels[..., None] - self.scaling.level_mean) / self.scaling.level_deviation
         features = torch.cat([directions.reshape(count, users, -1), levels.clamp(-10, 10)], -1)
-        storage = stored.reshape(count, 2, users).mT if self.scenario.sequential else stored.new_zeros(count, users, 2)
+        storage = stored.reshape(count, 2, users).mT if stored.numel() else stored.new_zeros(count, users, 2)
         extras = {"demands": self.demands[None], "storage": storage}
         contexts = [part(extras[name]) for name, part in self.parts.items() if name in extras]
-        actions, summary = self.decide(features, sum(contexts[1:], contexts[0]) if contexts else None)
-        if not self.scales_power:
-            return actions
-        power = torch.tanh(self.parts["power"](summary) / 2) if "power" in self.parts else actions.new_ones(count, 1)
-        return torch.cat([actions, power], 1)
+        context = sum(contexts[1:], contexts[0]) if contexts else None
+        real, imaginary, phases, splits, summary = self.decide(features, context)
+        peak = torch.maximum(real.abs(), imaginary.abs()).detach().amax((1, 2), keepdim=True).clamp(min=1e-20)
+        power = _sigmoid_action(self.parts["power"](summary)) if "power" in self.parts else None
+        beams = real / (2 * peak), imaginary / (2 * peak)
+        return self.layout.join(*beams, _sigmoid_action(phases), _sigmoid_action(splits), power)
+
+
+def _sigmoid_action(logits: Tensor) -> Tensor:
+    """The paper's phase 2π·sigmoid(x) and its split sigmoid(x) are both the action tanh(x/2)."""
+    return torch.tanh(logits / 2)
 
 
 def _constant(part: nn.Sequential, value: float) -> nn.Sequential:
@@ -97,19 +116,15 @@ class Gnn(PaperNetwork):
     def embedding(self, size: int) -> nn.Sequential:
         return two_layers(size)
 
-    def decide(self, features: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+    def decide(self, features: Tensor, context: Tensor | None) -> Outputs:
         users, station = self.user(features), self.station(features.mean(1))
         if context is not None:
             users = users + context
         for layer in self.layers:
             users, station = layer(users, station)
         real, imaginary = self.beam(users).chunk(2, -1)
-        bounded = [
-            self.antenna_phases(station),
-            self.user_phases(users).flatten(1),
-            self.split(users)[..., 0],
-        ]
-        return readout(real, imaginary, torch.cat(bounded, 1)), station
+        phases = torch.cat([self.antenna_phases(station).unflatten(1, (-1, 2)), self.user_phases(users)], 1)
+        return Outputs(real, imaginary, phases, self.split(users)[..., 0], station)
 
 
 class Dnn(PaperNetwork):
@@ -125,19 +140,21 @@ class Dnn(PaperNetwork):
         require_dnn_fits(self.scenario)
         users, antennas = self.scenario.num_users, self.scenario.num_antennas
         inputs = users * (8 * antennas + 1)
-        self.blocks = [users * antennas, users * antennas, 2 * antennas + 3 * users]
         hidden = [part for size in (inputs, WIDTH, WIDTH) for part in (nn.Linear(size, WIDTH), nn.ReLU())]
-        self.layers = nn.Sequential(*hidden, nn.Linear(WIDTH, sum(self.blocks)))
+        self.layers = nn.Sequential(*hidden, nn.Linear(WIDTH, self.layout.splits.stop))
         return WIDTH
 
     def embedding(self, size: int) -> nn.Sequential:
         return nn.Sequential(nn.Flatten(), nn.Linear(self.scenario.num_users * size, WIDTH))
 
-    def decide(self, features: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+    def decide(self, features: Tensor, context: Tensor | None) -> Outputs:
         first, *middle, last = self.layers
         hidden = first(features.flatten(1))
         if context is not None:
             hidden = hidden + context
         for layer in middle:
             hidden = layer(hidden)
-        return readout(*last(hidden).split(self.blocks, 1)), hidden
+        outputs, layout = last(hidden), self.layout
+        real, imaginary = (outputs[:, part].unflatten(1, layout.beam_shape) for part in (layout.real, layout.imaginary))
+        phases = outputs[:, layout.phases].unflatten(1, layout.phase_shape)
+        return Outputs(real, imaginary, phases, outputs[:, layout.splits], hidden)

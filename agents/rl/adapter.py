@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from polar_env import Agent, InputError, Scenario, budgets
+from agents.base import BatchedAgent
+from polar_env import Agent, InputError, Scenario
 from polar_env.arrays import Array
-from polar_env.data.sampler import draws_within
 from polar_env.envs.forms.table import view_class
-from polar_env.envs.forms.view import FullView
 from polar_env.envs.varying import Ranges, with_fields
-from polar_env.model.checks import checked, checked_action
+from polar_env.model.checks import checked_action
 from polar_env.model.scenario import ScenarioLike
 
 
-class FormAgent:
+class FormAgent(BatchedAgent):
     """Full observation in, full action out, around a policy that sees a form. `from_policy` has the arguments."""
+
+    reads_storage = True
 
     def __init__(
         self,
@@ -28,12 +29,12 @@ class FormAgent:
         flat: bool = True,
         ranges: Ranges | None = None,
     ) -> None:
-        self.scenario, self.policy, self.batched, self._ranges = scenario, policy, batched, ranges
+        super().__init__(scenario)
+        self.policy, self.batched, self._ranges = policy, batched, ranges
         self._view_class = view_class(form, scenario)
         self._layout = None if flat else self._view_class.layout
         if not flat and self._layout is None:
             raise InputError(f"the {form} form has only a flat observation here, so flat=False has no effect")
-        self._size = FullView.spaces(scenario)[0].shape[0]
         users = scenario.num_users
         spaces = self._layout.structured_spaces(users) if self._layout else self._view_class.spaces(scenario)
         self._action_shape = spaces[1].shape
@@ -41,18 +42,10 @@ class FormAgent:
         if self._remembers:
             self.reset = policy.reset  # type: ignore[attr-defined]
 
-    def act(self, observation: Array) -> Array:
-        """The float32 action for one observation, or the actions for a batch."""
-        shape = (len(observation), self._size) if np.ndim(observation) == 2 else (self._size,)
-        batch = checked("the observation", observation, shape).reshape(-1, self._size)
-        # A policy with memory must meet its episodes in the same rows at every slot, so its batch stays whole.
-        piece = max(1, len(batch)) if self._remembers else draws_within(self.scenario, budgets.WORKING // 2, 1024)
-        actions = np.empty((len(batch), *FullView.spaces(self.scenario)[1].shape), np.float32)
-        for start in range(0, len(batch), piece):
-            actions[start : start + piece] = self._act_on(batch[start : start + piece])
-        return actions if len(shape) == 2 else actions[0]
+    def bytes_per_draw(self) -> int | None:
+        return None if self._remembers else super().bytes_per_draw()
 
-    def _act_on(self, observations: Array) -> Array:
+    def act_on_batch(self, observations: Array) -> Array:
         view = self._view_class(self.scenario, observations)
         if self.batched:
             answers = self._ask(view.features)

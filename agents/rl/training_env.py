@@ -1,7 +1,6 @@
 """The episodes that `train` learns from: a `VecEnv` with scaled rewards, in which several envs can share a draw."""
 
-from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -9,24 +8,12 @@ from gymnasium.spaces import Box
 from agents.rl.whole_batch import WholeBatchVecEnv
 from polar_env import Scenario, score
 from polar_env.arrays import Array
+from polar_env.data.rollout import Rollout
 from polar_env.data.sampler import ChannelSampler
-from polar_env.data.traces import Slot, Traces, episode_seeds
+from polar_env.data.traces import Traces, episode_seeds
 from polar_env.envs.forms.table import view_class
 from polar_env.envs.forms.view import View
 from polar_env.envs.varying import Ranges, drawn_scenario, with_fields
-from polar_env.model.dynamics import initial_storage, observe, play_slot
-
-
-class Moment(NamedTuple):
-    """What the envs show between two steps."""
-
-    observations: Array
-    rewards: Array | None = None
-    """Of the step before; None at the start of the episodes."""
-
-
-Play = Generator[Moment, Array, None]
-"""A batch of episodes. It is sent each step's actions, and yields what follows."""
 
 
 def learning_spaces(scenario: Scenario, form: str, ranges: Ranges) -> tuple[Box, Box]:
@@ -59,42 +46,33 @@ class TrainingEnv(WholeBatchVecEnv):
         return self._begin()
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
-        observations, rewards = self._play.send(self.actions)
-        self._slots_left -= 1
+        view, actions = self._view, self._view.expand(self.actions)
         infos: list[dict[str, Any]] = [{}] * self.num_envs
-        if ended := not self._slots_left:
-            if self.scenario.sequential:  # The episode is cut short, so the learner adds the value of what follows.
-                infos = [{"terminal_observation": last, "TimeLimit.truncated": True} for last in observations]
+        if not view.scenario.sequential:
+            rewards = self._scaled(score(view.scenario, self._channels, actions).reward, view)
+            return self._begin(), rewards, np.full(self.num_envs, True), infos
+        rewards = self._scaled(self._rollout.step(actions).reward, view)
+        ended = self._rollout.traces.taken == view.scenario.slots
+        observations = self._show(self._view_class(view.scenario, self._rollout.observe()))
+        if ended:  # The episode is cut short, so the learner adds the value of what follows.
+            infos = [{"terminal_observation": last, "TimeLimit.truncated": True} for last in observations]
             observations = self._begin()
-        return observations, np.asarray(rewards, np.float32), np.full(self.num_envs, ended), infos
+        return observations, rewards, np.full(self.num_envs, ended), infos
 
     def _begin(self) -> Array:
         scenario = drawn_scenario(self.scenario, self.ranges, self._rng) if self.ranges else self.scenario
-        self._play = self._slots(scenario) if scenario.sequential else self._one_step(scenario)
-        self._slots_left = scenario.slots
-        return next(self._play).observations
-
-    def _one_step(self, scenario: Scenario) -> Play:
+        if scenario.sequential:
+            traces = Traces(scenario, episode_seeds(self._rng, self.draws), self.pool)
+            self._rollout = Rollout(traces, rows=self._draw_of_env)
+            return self._show(self._view_class(scenario, self._rollout.observe()))
         # The fields that vary do not enter the channels, so one sampler serves them all.
         draws = self._sampler.draw(self.draws)
-        view = self._view_class(scenario, draws.observations).take(self._draw_of_env)
-        observations = self._observed(view)
-        actions = yield Moment(observations)
-        rewards = score(scenario, draws.channels[self._draw_of_env], view.expand(actions)).reward
-        yield Moment(observations, self._scaled(rewards, view))
+        self._channels = draws.channels[self._draw_of_env]
+        return self._show(self._view_class(scenario, draws.observations).take(self._draw_of_env))
 
-    def _slots(self, scenario: Scenario) -> Play:
-        traces = Traces(scenario, episode_seeds(self._rng, self.draws), self.pool)
-        storage, rewards = initial_storage(scenario, (self.num_envs,)), None
-        while True:
-            slot = Slot._make(field[self._draw_of_env] for field in traces.next_slot())
-            storage = storage.after_arrivals(slot.arrivals)
-            view = self._view_class(scenario, observe(scenario, slot.observations, storage))
-            actions = yield Moment(self._observed(view), rewards)
-            outcome = play_slot(scenario, storage, slot.channels, view.expand(actions))
-            storage, rewards = outcome.storage, self._scaled(outcome.reward, view)
-
-    def _observed(self, view: View) -> Array:
+    def _show(self, view: View) -> Array:
+        """The observations of the view in which the next actions are taken."""
+        self._view = view
         return with_fields(view.features, view.scenario, self.ranges) if self.ranges else view.features
 
     def _scaled(self, rewards: Array, view: View) -> Array:

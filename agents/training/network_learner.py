@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, MutableSequence
 from contextlib import AbstractContextManager
-from functools import partial
 from typing import Any, cast
 
 import torch
@@ -14,9 +13,9 @@ from agents.training.recipes import NetworkRecipe
 from agents.training.torch_state import seeded
 from polar_env import Scenario, score
 from polar_env.arrays import Array
+from polar_env.data.rollout import Rollout
 from polar_env.data.sampler import generator
 from polar_env.data.traces import Traces, episode_seeds
-from polar_env.model.dynamics import Storage, initial_storage, observe, play_slot
 
 ROLLOUT_GRADIENT_NORM = 10.0
 """A gradient through many slots is now and then huge, and would swamp Adam's moments."""
@@ -52,18 +51,13 @@ class NetworkLearner(GradientLearner):
 
     def _rollout(self, iteration: int) -> Iterator[torch.Tensor]:
         """Play a batch of episodes. Yield each horizon's mean rewards [slots], with gradients that reach its start."""
-        scenario, count, rewards = self.scenario, self.recipe.batch_size, []
-        as_tensor: Any = partial(torch.tensor, device=self.device)
-        storage = initial_storage(scenario, (count,), like=as_tensor(0.0))
-        for played, slot in enumerate(self.episodes(count, iteration), 1):
-            channels, seen, arrivals = map(as_tensor, (slot.channels, slot.observations, slot.arrivals))
-            storage = storage.after_arrivals(arrivals)
-            outcome = play_slot(scenario, storage, channels, self.network(observe(scenario, seen, storage)))
-            storage = outcome.storage
-            rewards.append(cast(torch.Tensor, outcome.reward).mean())
-            if len(rewards) == self.recipe.horizon or played == scenario.slots:
+        episodes, rewards = self.episodes(self.recipe.batch_size, iteration), []
+        rollout = Rollout(episodes, like=torch.zeros((), device=self.device))
+        for played, step in enumerate(rollout.play(self.network), 1):
+            rewards.append(cast(torch.Tensor, step.outcome.reward).mean())
+            if len(rewards) == self.recipe.horizon or played == self.scenario.slots:
                 yield torch.stack(rewards)
-                storage, rewards = Storage(*_detached(tuple(storage))), []
+                rollout.storage, rewards = _detached(rollout.storage), []
                 _detach_memory(self.network)
 
     def reset(self) -> None:

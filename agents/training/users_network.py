@@ -146,8 +146,6 @@ class UsersAgent(NetworkAgent):
                 raise InputError(f"{name} was trained with the options {trained_with}, not with {key}={value}")
         built_for = scenario if checkpoint.scenario.sequential else scenario.one_step()
         network = _build(network_class, trained_with, built_for, checkpoint.details["build_seed"], device)
-        size = input_size(built_for)  # A one-step network sees no batteries or queues.
-        network.register_forward_pre_hook(lambda module, inputs: inputs[0][:, :size])
         has_memory = hasattr(network, "reset")
         if has_memory:
             self.reset = network.reset

@@ -1,6 +1,7 @@
 """Measuring a learner on draws that it never trains on."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from agents.training.learner import Learner
 from agents.training.recipes import Recipe
 from polar_env import Scenario, Score, budgets, score
+from polar_env.data.rollout import Rollout
 from polar_env.data.sampler import ChannelSampler, Pool, draws_within, generator
 from polar_env.data.traces import Traces, episode_seeds
-from polar_env.model.dynamics import SlotScore, initial_storage, observe, play_slot
 
 COLUMNS = ("reward", "sum_rate", "feasible")
 MOST_AT_ONCE = 256
@@ -37,17 +38,10 @@ def _draws(
         yield score(scenario, draws.channels, learner.act(scenario, draws.observations))
 
 
-def _slots(
-    learner: Learner, scenario: Scenario, rng: np.random.Generator, pool: Any, count: int
-) -> Iterator[SlotScore]:
+def _slots(learner: Learner, scenario: Scenario, rng: np.random.Generator, pool: Any, count: int) -> Iterator[Score]:
     size = draws_within(scenario, budgets.CHUNK, min(learner.most_draws, MOST_AT_ONCE))
     for start in range(0, count, size):
         indices = np.arange(start, min(start + size, count))
-        storage = initial_storage(scenario, indices.shape)
+        rollout = Rollout(Traces(scenario, episode_seeds(rng, len(indices)), pool, indices))
         learner.reset()
-        for slot in Traces(scenario, episode_seeds(rng, len(indices)), pool, indices):
-            storage = storage.after_arrivals(slot.arrivals)
-            actions = learner.act(scenario, observe(scenario, slot.observations, storage))
-            outcome = play_slot(scenario, storage, slot.channels, actions)
-            storage = outcome.storage
-            yield outcome
+        yield from (step.outcome for step in rollout.play(partial(learner.act, scenario)))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polar_env.arrays import Array
-from polar_env.model.dynamics import SlotScore
 from polar_env.model.scenario import Scenario, ScenarioLike
 from polar_env.model.score import Score, thresholds_met
 
@@ -73,7 +72,7 @@ def measure_draws(scenario: Scenario, score: Score) -> Measures:
     return Measures(metrics | {"fairness": fairness(scenario, score.rates)}, users)
 
 
-def measure_slot(scenario: Scenario, score: Score | SlotScore, rate_missed: Array, harvest_missed: Array) -> Measures:
+def measure_slot(scenario: Scenario, score: Score, rate_missed: Array, harvest_missed: Array) -> Measures:
     """The measures that add up over slots. The flags are [episodes, K]; outages count only users with a threshold."""
     copied = ("reward", "sum_rate", "feasible", "rate_shortfall", "harvest_shortfall", "objective", "transmit_w")
     metrics = {name: getattr(score, name) for name in copied} | {

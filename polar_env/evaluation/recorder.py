@@ -18,8 +18,9 @@ from polar_env.evaluation.episodes import EvaluationEpisodes
 from polar_env.evaluation.folder import bound_specs
 from polar_env.evaluation.metrics import Measures, measure_draws
 from polar_env.evaluation.outcome import Outcome
-from polar_env.evaluation.rollout import respond, rollout
+from polar_env.evaluation.rollout import decide, measure_episodes
 from polar_env.model.encoding import channels_from_observation
+from polar_env.model.score import score_choice
 
 
 class Recorder:
@@ -93,9 +94,8 @@ class Recorder:
             self.limits.upper_bound[place.key], self.limits.proven_infeasible[place.key] = found
             for run in self._runs:
                 with self._runs.guarding(run):
-                    kept = self._designs.get(run.label)
-                    score = respond(run.entrant, scenario, draws.channels, draws.observations, place, kept)
-                    self._enter(run, place, measure_draws(scenario, score))
+                    choice = decide(run.entrant, scenario, draws.observations, place, self._designs.get(run.label))
+                    self._enter(run, place, measure_draws(scenario, score_choice(scenario, draws.channels, choice)))
             yield place.stop
 
     def _play_slots(self) -> Iterator[int]:
@@ -106,8 +106,8 @@ class Recorder:
                 with self._runs.guarding(run):
                     # An agent that takes one observation at a time meets each episode whole, so that it can remember.
                     for part in [group] if run.traits.batched else group.singly():
-                        slots, kept = self._episodes.traces(part), self._designs.get(run.label)
-                        measures, history = rollout(run.entrant, self._episodes.scenario, slots, part.place, kept)
+                        traces, kept = self._episodes.traces(part), self._designs.get(run.label)
+                        measures, history = measure_episodes(run.entrant, traces, part.place, kept)
                         self._enter(run, part.place, measures)
                         self._histories.setdefault(run.agent, history)
                 yield group.start + len(group.seeds) * turn // playing

@@ -27,7 +27,7 @@ class ResultsData:
     """The name and the hash of the channel file, if one was used."""
     priced_bound: bool = False
     first_episodes: dict[str, dict[str, Array]] = field(default_factory=dict)
-    """On a sequential scenario, each agent's first episode, as `rollout` gives it."""
+    """On a sequential scenario, each agent's first episode, as `measure_episodes` gives it."""
     designs: dict[str, dict[str, Array]] = field(default_factory=dict)
     """If they were kept, each agent's `beams`, `phases` and `splits`, with the `channels` and the `estimates`."""
     designs_format: str | None = None

@@ -1,17 +1,16 @@
-"""Playing episodes with one entrant: a batch of draws, or sequential episodes slot by slot."""
+"""Playing episodes with one agent, and keeping its designs and its means over the slots."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from polar_env.arrays import Array, squared
-from polar_env.data.traces import Slot
+from polar_env.data.rollout import Rollout
+from polar_env.data.traces import Traces
 from polar_env.evaluation.entrant import Entrant, Place
 from polar_env.evaluation.metrics import Measures, fairness, measure_slot, users_with
-from polar_env.model.dynamics import initial_storage, observe, settle_slot
 from polar_env.model.encoding import Design, design_from_action
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import Score, score, score_design
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 
 HISTORY_SLOTS = 512
@@ -19,40 +18,35 @@ HISTORY_SLOTS = 512
 HISTORY_COLUMNS = ("reward", "gain_db", "battery", "queue")
 
 
-def respond(
-    entrant: Entrant,
-    scenario: Scenario,
-    channels: Array,
-    observations: Array,
-    place: Place,
-    kept: Mapping[str, Array] | None = None,
-) -> Score:
-    """Ask for decisions on the observations, and score them on the true channels. `kept` takes the designs."""
+def decide(
+    entrant: Entrant, scenario: Scenario, observations: Array, place: Place, kept: Mapping[str, Array] | None
+) -> Array | Design:
+    """Ask for decisions on the observations. `kept` takes the designs."""
     choice = entrant.choose(observations, place)
     if kept is not None:
         design = choice if isinstance(choice, Design) else design_from_action(scenario, choice)
         for name, values in design._asdict().items():
             kept[name][place.key] = values
-    return score_design(scenario, channels, choice) if isinstance(choice, Design) else score(scenario, channels, choice)
+    return choice
 
 
-def rollout(
-    entrant: Entrant, scenario: Scenario, slots: Iterable[Slot], place: Place, kept: Mapping[str, Array] | None = None
+def measure_episodes(
+    entrant: Entrant, traces: Traces, place: Place, kept: Mapping[str, Array] | None
 ) -> tuple[Measures, dict[str, Array]]:
-    """Play a batch of sequential episodes. A slot is made only after the decision on the one before it.
+    """Play a batch of sequential episodes.
 
     Returns:
         Each episode's means over its slots, and the history of the batch's first episode: `reward` [slots], and
         `gain_db`, `battery` and `queue` [slots, K], the last two as they are after the slot.
     """
     entrant.reset(place)
-    storage, arrived = initial_storage(scenario, (place.stop - place.start,)), 0.0
-    sums, history = Measures({}, {}), []
-    for index, slot in enumerate(slots):
-        storage, arrived = storage.after_arrivals(slot.arrivals), arrived + slot.arrivals.sum(-1)
-        observations, here = observe(scenario, slot.observations, storage), place._replace(slot=index)
-        settled = settle_slot(scenario, storage, respond(entrant, scenario, slot.channels, observations, here, kept))
-        storage = settled.storage
+    scenario, arrived, sums, history = traces.scenario, 0.0, Measures({}, {}), []
+
+    def policy(observations: Array) -> Array | Design:
+        return decide(entrant, scenario, observations, place._replace(slot=traces.taken - 1), kept)
+
+    for index, (slot, _, settled) in enumerate(Rollout(traces).play(policy)):
+        arrived += slot.arrivals.sum(-1)
         dropping = settled.dropped > FEASIBILITY_TOLERANCE * scenario.rate_thresholds
         measures = measure_slot(scenario, settled, dropping, settled.outage > FEASIBILITY_TOLERANCE)
         for totals, values in zip(sums, measures, strict=True):
@@ -60,7 +54,7 @@ def rollout(
                 totals[name] = totals.get(name, 0.0) + values[name]
         if place.start == 0 and index < HISTORY_SLOTS:
             gain_db = 10 * np.log10(np.maximum(squared(slot.channels[0]).mean((1, 2, 3)), 1e-30))
-            history.append((settled.reward[0], gain_db, storage.battery[0].copy(), storage.queue[0].copy()))
+            history.append((settled.reward[0], gain_db, settled.battery[0].copy(), settled.queue[0].copy()))
     metrics, users = ({name: total / scenario.slots for name, total in totals.items()} for totals in sums)
     metrics["fairness"] = fairness(scenario, users["rates"])
     metrics["drop_rate"] = sums.metrics["rate_shortfall"] / (arrived + (arrived == 0))
