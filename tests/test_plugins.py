@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,9 @@ from pydantic import Field
 import agents
 from polar_env import (
     ENV_ID,
+    SEQUENTIAL_ID,
+    ChannelFile,
+    Fading,
     InputError,
     Scenario,
     evaluate,
@@ -160,6 +164,49 @@ def test_a_faulty_channel_model_is_named(function, words):
     register_channel("faulty", function)
     with pytest.raises(InputError, match=f"the channel 'faulty'.*{words}"):
         sample_channels(Scenario(channel="faulty"), 3, 0)
+
+
+def test_a_channel_model_without_path_loss_is_refused_wherever_it_draws():
+    sample_channels(Scenario(channel="flat"), 1, 0)  # Passing at one level does not excuse another.
+    scenario = Scenario.load("indoor", channel="flat", level_db=0)
+    for use in (
+        lambda: sample_channels(scenario, 1, 0),
+        lambda: gym.make(ENV_ID, scenario=scenario).reset(seed=0),
+        lambda: gym.make_vec(ENV_ID, 3, scenario=scenario).reset(seed=0),
+        lambda: evaluate({"mrt": agents.make("mrt", scenario)}, scenario, 3),
+        lambda: agents.train("dnn", scenario, iterations=1, out="run"),
+    ):
+        with pytest.raises(InputError, match=r"the channel 'flat': a mean gain of -?0\.\d dB .* path loss"):
+            use()
+
+
+@pytest.mark.parametrize("share", [0.099, 0.101])
+def test_files_draws_and_fading_share_one_limit(share):
+    """Each user's port couples `share` of its power to the 32 ports of the array."""
+    level = np.full((4, 16, 2, 2), (share / 32) ** 0.5)
+    fadings = {
+        "direct": Fading(level, 0 * level[:, :1]),
+        "scattered": Fading(0 * level, level[:, :2] / 2**0.5),
+        "mixed": Fading(0 * level, level[:, :1] / 8, antenna_mixing=np.full((4, 16, 16), 2j)),
+    }
+    for name, fading in fadings.items():
+        register_channel(name, lambda scenario, rng, count: [level] * count, fading=lambda s, rng, f=fading: f)
+    np.save("level.npy", level)
+    uses = [lambda: ChannelFile("level.npy", "indoor"), lambda: sample_channels(Scenario(channel="direct"), 2, 0)]
+    uses += [lambda name=name: gym.make(SEQUENTIAL_ID, channel=name).reset(seed=0) for name in fadings]
+    for use in uses:
+        with pytest.raises(InputError, match=r"-25\.0 dB is physically") if share > 0.1 else nullcontext():
+            use()
+
+
+def test_a_rare_strong_draw_and_extreme_built_in_scenarios_pass():
+    register_channel(
+        "rare", lambda scenario, rng, count: flat(scenario, rng, count, -20 if rng.random() < 0.05 else -65)
+    )
+    sampler = ChannelSampler(Scenario(channel="rare"), generator(0, "training"))
+    assert max((abs(sampler.draw(1).channels) ** 2).sum() / 8 for _ in range(100)) > 0.1
+    near = Scenario(carrier_ghz=0.01, path_loss_exponent=1)
+    assert (abs(sample_channels(near, 4, 0)) ** 2).mean() > 0.1
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from polar_env.arrays import Channels, Real
+from polar_env.arrays import Channels, Real, squared
 from polar_env.errors import InputError
 from polar_env.model.channels import depolarized, kronecker
-from polar_env.model.channels.fading import Fading, checked_fading, depolarized_fading, kronecker_fading
+from polar_env.model.channels.fading import Fading, checked_fading, depolarized_fading, kronecker_fading, mean_power
+from polar_env.model.channels.path_loss import has_path_loss, require_path_loss
 from polar_env.model.channels.rician import Geometry, place_users
 from polar_env.model.checks import checked_channels
 from polar_env.model.fields import ScenarioFields
@@ -30,7 +31,7 @@ CHANNEL_FIELDS = (
 )
 CHANNELS = Registry("channel", ("scenario", "rng", "count"), CHANNEL_FIELDS)
 _PROBES = 16
-"""How many seeds a user's model is tried on before its first draw."""
+"""How many seeds a user's model is tried on, to check it."""
 
 
 def register_channel(
@@ -106,9 +107,11 @@ class ChannelModel:
     def fading(self, rng: np.random.Generator) -> Fading:
         """One episode's fixed part, and its scattering."""
         self.require_fading()
-        entry = self._entry
-        fading = entry.call(entry.traits["fading"], self._scenario, rng)
-        return fading if isinstance(entry.target, RicianModel) else checked_fading(self._scenario, fading, entry.title)
+        if isinstance(self._entry.target, RicianModel):
+            return self._entry.traits["fading"](self._scenario, rng)
+        fading = self._users_fading(rng)
+        self._check_path_loss(mean_power(fading), lambda probe: mean_power(self._users_fading(probe)))
+        return fading
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Channels, Real | None]:
         """Complex64 G [count, K, N, 2, 2], and the users' positions if the model has them."""
@@ -120,7 +123,19 @@ class ChannelModel:
         channels = np.empty((count, *self._scenario.channel_shape), np.complex64)
         for index in range(count):
             channels[index] = self._called(rng, 1)[0]
+        power = np.vdot(channels, channels).real / max(count, 1)
+        self._check_path_loss(power, lambda probe: squared(self._called(probe, 1)).sum())
         return channels, None
+
+    def _users_fading(self, rng: np.random.Generator) -> Fading:
+        entry = self._entry
+        return checked_fading(self._scenario, entry.call(entry.traits["fading"], self._scenario, rng), entry.title)
+
+    def _check_path_loss(self, power: float, power_of_draw: Callable[[np.random.Generator], float]) -> None:
+        """Refuse a model without path loss. One strong draw may be chance, so the mean over fixed seeds decides."""
+        if not has_path_loss(self._scenario, power):
+            mean = sum(power_of_draw(np.random.default_rng(seed)) for seed in range(_PROBES)) / _PROBES
+            require_path_loss(self._scenario, mean, self._entry.title, "scale them, as by 10 ** (-70 / 20)")
 
     def _called(self, rng: np.random.Generator, count: int) -> Channels:
         entry, shape = self._entry, (count, *self._scenario.channel_shape)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import Channels, Complex, Real, complex_from
+from polar_env.arrays import Channels, Complex, Real, complex_from, squared
 from polar_env.errors import InputError
 from polar_env.model.channels.rician import Geometry, place_users, polarization_matrix
 from polar_env.model.checks import checked, checked_channels
@@ -33,6 +33,13 @@ class Fading(NamedTuple):
     """The users' positions [K, 3], for rendering."""
     antenna_mixing: Complex | None = None
     """For correlated antennas, a matrix for each user, [K, N, N], that multiplies w along n."""
+
+
+def mean_power(fading: Fading) -> float:
+    """The expected Σ|G|² of one slot."""
+    mixing = fading.antenna_mixing
+    antennas = fading.direct.shape[1] if mixing is None else squared(mixing).sum((1, 2))
+    return float(squared(fading.direct).sum() + (antennas * squared(fading.scattering).sum((1, 2, 3))).sum())
 
 
 def checked_fading(scenario: ScenarioFields, fading: Any, title: str) -> Fading:
