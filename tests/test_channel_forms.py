@@ -1,5 +1,6 @@
 """Channel files as people save them: each form gives the same draws, or a message that names the cause."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def test_structs_cells_and_odd_neighbours(kind):
     ]:
         assert_reads(save(kind, data=form, settings=odd, **odd))
     assert_reads(save(kind, sets=cells([2 * DRAWS, DRAWS], (1, 2))), variable="sets{2}")
-    with pytest.raises(InputError, match=r"--channels-variable 'sets\{1\}'"):
+    with pytest.raises(InputError, match=r'--channels-variable "sets\{1\}"'):
         ChannelFile("g.mat", SCENARIO)
     with pytest.raises(InputError, match="elements of H differ in shape, or some are empty"):
         ChannelFile(save(kind, H=cells([*DRAWS, np.zeros((0, 0))], (8, 1))), SCENARIO)
@@ -126,6 +127,87 @@ def test_draws_of_one_user_are_not_taken_for_the_users_of_one_draw():
             ChannelFile(save("npz", H=array), scenario)
 
 
+def readings_offered(path, scenario):
+    """The draws of the file's only reading, or of each one that its message offers."""
+    try:
+        offered = [ChannelFile(path, scenario).axes]
+    except InputError as error:
+        offered = re.findall(r"\] as ([\w,]+)", str(error))
+        assert len(offered) > 1 and "--channels-axes" in str(error), error
+    return (ChannelFile(path, scenario, axes=axes).read(slice(None)) for axes in offered)
+
+
+def usual_forms(draws):
+    """[draws, K, N, 2, 2], or that with slots second, in each layout that the manual lists."""
+    for stacked in (draws, draws.reshape(*draws.shape[:-3], -1, 2)):
+        last = np.moveaxis(stacked, 0, -1)
+        last = np.moveaxis(last, 0, -2) if draws.ndim == 6 else last
+        forms = [(stacked, (0, 1, -1)), (last, (0, -2, -1))] + [(stacked[0], (0, -1))] * (len(draws) == 1)
+        for array, places in forms:
+            for whole in (array, *(np.stack([array.real, array.imag], place) for place in places)):
+                yield from [whole, whole.squeeze()][: 1 + (1 in whole.shape)]
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+@pytest.mark.parametrize("users", [1, 2, 4])
+@pytest.mark.parametrize("antennas", [1, 2])
+def test_where_lengths_coincide_no_layout_is_misread(users, antennas, slots, monkeypatch):
+    scenario = SCENARIO.replace(num_users=users, antennas_x=antennas)
+    timed = scenario.replace(slots=slots)
+    for count in (1, 2, 4):
+        draws = sample_channels(scenario, count * slots, 0).reshape(count, *[slots][: slots - 1], *timed.channel_shape)
+        for array in usual_forms(draws):
+            for path, stored in (("g.npz", array), ("g.h5", array.T)):
+                monkeypatch.setattr("polar_env.data.files.read_variables", lambda path, H=stored: {"H": H})
+                assert any(np.array_equal(each, draws) for each in readings_offered(path, timed)), (path, stored.shape)
+
+
+def test_two_users_from_h5write_are_not_taken_for_ports():
+    scenario = SCENARIO.replace(num_users=2)
+    draws = sample_channels(scenario, 7, 0)
+    path = save("h5", H=np.moveaxis(draws.reshape(7, 2, 10, 2), 0, -1).T)
+    with pytest.raises(InputError, match=r"2 ways.* as draws,K,2N,j; .* as draws,j,2N,K\. .*h5write"):
+        ChannelFile(path, scenario)
+    file = ChannelFile(path, scenario, axes="Draws, j, 2n, k", gain_db=0)
+    np.testing.assert_array_equal(file.read(slice(None)), draws)
+    assert str(file) == "g.h5: H as draws,j,2N,K (draws: 7)"
+    reading = {"variable": "H", "axes": "draws,j,2N,K", "gain_db": 0}
+    assert file.record() == {"file": "g.h5", "sha256": file.fingerprint(), **reading}
+
+
+def test_joined_summed_and_unnamed_axes():
+    v_first = np.concatenate([DRAWS[:, :, :, 0], DRAWS[:, :, :, 1]], 2).swapaxes(2, 3)
+    paths = np.stack([2 * v_first, -v_first, 0 * v_first], -1)
+    for array, axes in [
+        (v_first, "draws,K,j,i*N"),
+        (v_first, "'draws K j I * n'"),
+        (v_first[None, :, :, :, None, :, None], "draws,K,j,i*N"),
+        (v_first[..., None], "draws,K,j,i*N,sum"),
+        (paths[:, :, :, None, :, :, None], "draws,K,j,i*N,sum"),
+        (np.stack([paths, 0 * paths]), "sum,draws,K,j,i*N,sum"),
+        (np.stack([paths.real, paths.imag]), "part,draws,K,j,i*N,sum"),
+        (DRAWS.reshape(21, 20), "draws*K,2N*j"),
+    ]:
+        assert_reads(save("npz", H=array), axes=axes)
+    assert_reads(save("npz", H=DRAWS[:, 0]), DRAWS[:, :1], SCENARIO.replace(num_users=1), axes="draws,N,i,j")
+    for axes, words in [
+        ("draws,K,j,N,sum", "must be an order"),
+        ("draws,K,j,i*2N,sum", "must be an order"),
+        ("draws,K,j,i*N,paths", "axis 'paths'"),
+        ("draws*sum,K,j,i*N", "unknown length"),
+        ("draws,K,j,i*N", "but K = 3"),  # Paths are added up only on request.
+        ("draws,K,j,i*N,1", "but K = 3"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            ChannelFile(save("npz", H=paths), SCENARIO, axes=axes)
+
+
+def test_unnamed_axes_that_leave_two_readings_are_refused():
+    path = save("npz", H=np.full((1, 2, 2, 1, 2, 2, 1), 1e-4j))
+    with pytest.raises(InputError, match=r"2 ways.* as draws,K,j,1,i\*N,sum,1.*--channels-axes \""):
+        ChannelFile(path, SCENARIO.replace(num_users=2, antennas_x=1), axes="draws,K,j,i*N,sum")
+
+
 @pytest.mark.parametrize("kind", [*KINDS, "npy"])
 def test_a_file_cut_anywhere_or_all_zero_is_named(kind):
     def saved(array):
@@ -149,6 +231,8 @@ def test_a_time_axis_in_each_usual_place():
     last = np.moveaxis(EPISODES, 1, -1)
     for array in (EPISODES, EPISODES.reshape(6, 4, 3, 10, 2), np.moveaxis(last, 0, -1), cells(last, (6, 1))):
         assert_reads(save("v5", H=array), EPISODES, TIMED)
+    v_first = EPISODES.transpose(0, 2, 5, 4, 3, 1).reshape(6, 3, 2, 1, 10, 1, 4)
+    assert_reads(save("npz", H=v_first), EPISODES, TIMED, axes="draws,K,j,1,i*N,sum,slots")
     assert_reads(save("npz", H=EPISODES[0]), EPISODES[:1], TIMED)
     file = ChannelFile(save("npz", H=EPISODES.swapaxes(0, 1)), TIMED, axes="slots,draws,K,N,i,j")
     np.testing.assert_array_equal(file.read_slots(np.array([5, 2]), 1, 3), EPISODES[[5, 2], 1:3])

@@ -1,11 +1,11 @@
 """Choosing the channels among a file's arrays, and joining real and imaginary parts."""
 
 import re
-import shlex
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from polar_env.arrays import Array
-from polar_env.data.layouts import Layout, readings, usual_layouts, usual_shapes
+from polar_env.data.layouts import Axes, arranged, parse_axes, readings, usual_axes, usual_shapes
 from polar_env.errors import InputError, unknown
 from polar_env.model.scenario import Scenario
 
@@ -16,10 +16,19 @@ Candidates = dict[str, list[Array]]
 """By name: one array, or a real part and an imaginary part."""
 
 
+class Reading(NamedTuple):
+    """One way to read a file, as the options that choose it."""
+
+    variable: str
+    axes: Axes
+
+
 def choose_channels(
     variables: dict[str, Array], scenario: Scenario, variable: str | None, axes: str | None, may_be_reversed: bool
-) -> list[Array]:
-    """Views [draws, slots, ...] of the one array that holds this scenario's channels, or of its two parts.
+) -> tuple[Reading, list[Array]]:
+    """The only reading that gives this scenario's channels, and their array [draws, slots, K, N, 2, 2] or its parts.
+
+    No reading is preferred to another, so a file that has two is refused.
 
     Args:
         may_be_reversed: whether a program that stores its axes in reverse, as MATLAB does, may have written them.
@@ -27,32 +36,31 @@ def choose_channels(
     candidates = _candidates(variables)
     if variable is not None and variables:
         candidates = _named(variable, variables, candidates)
-    attempts = [usual_layouts(scenario) if axes is None else [Layout.parse(axes)]]
+    layouts = usual_axes(scenario) if axes is None else [parse_axes(axes)]
     if may_be_reversed and axes is None:
-        attempts.append([Layout(layout.axes[::-1]) for layout in attempts[0]])
-    for layouts, exact in ((layouts, exact) for layouts in attempts for exact in (True, False)):
-        found = _fitting(candidates, scenario, layouts, exact)
-        if len(found) > 1:
-            raise InputError(_ambiguous(found, candidates))
-        for name, layout in found:
-            arrays = candidates[name]
-            if arrays[0].shape != arrays[-1].shape:
-                raise InputError(f"the parts {name} differ in shape: {arrays[0].shape} and {arrays[-1].shape}")
-            return [part for array in arrays for part in layout.parts(array, scenario)]
-    raise InputError(_nothing_fits(candidates, scenario, axes))
+        layouts += [layout[::-1] for layout in layouts]
+    found = _readings(candidates, scenario, layouts, named=axes is not None)
+    if len(found) != 1:
+        problem = _ambiguous(found, candidates) if found else _nothing_fits(candidates, scenario, axes)
+        reversal = may_be_reversed and "--channels-axes" in problem
+        raise InputError(problem + " (MATLAB's h5write stores the axes in reverse order)" * reversal)
+    arrays = candidates[found[0].variable]
+    if arrays[0].shape != arrays[-1].shape:
+        raise InputError(f"the parts {found[0].variable} differ in shape: {arrays[0].shape} and {arrays[-1].shape}")
+    return found[0], [part for array in arrays for part in arranged(array, scenario, found[0].axes)]
 
 
-def _fitting(
-    candidates: Candidates, scenario: Scenario, layouts: list[Layout], exact: bool
-) -> list[tuple[str, Layout]]:
-    whole = [layout for layout in layouts if "part" not in layout.axes]
-    found = []
-    for name, arrays in candidates.items():
-        cell = re.sub(r"\{\d+\}", "", name)
-        if cell == name or cell not in candidates or not readings(candidates[cell][0], scenario, layouts, False):
-            fits = readings(arrays[0], scenario, layouts if len(arrays) == 1 else whole, exact)
-            found += [(name, layout) for layout in fits]
-    return found
+def _readings(candidates: Candidates, scenario: Scenario, layouts: list[Axes], named: bool) -> list[Reading]:
+    """A cell array that fits as a whole is not also read element by element."""
+    whole = [layout for layout in layouts if not any("part" in axis for axis in layout)]
+    fits = {
+        name: readings(arrays[0], scenario, layouts if len(arrays) == 1 else whole, named)
+        for name, arrays in candidates.items()
+    }
+    cells = {name: re.sub(r"\{\d+\}", "", name) for name in fits}
+    return [
+        Reading(name, axes) for name, cell in cells.items() if cell == name or not fits.get(cell) for axes in fits[name]
+    ]
 
 
 def _candidates(variables: dict[str, Array]) -> Candidates:
@@ -90,23 +98,29 @@ def _listing(items: Iterable[str], separator: str) -> str:
     return separator.join(texts[:MOST_LISTED] + more)
 
 
-def _ambiguous(found: list[tuple[str, Layout]], candidates: Candidates) -> str:
-    listing = _listing((f"{name} {list(candidates[name][0].shape)} as {layout}" for name, layout in found), "; ")
+def _quoted(word: str) -> str:
+    """As it is typed in any shell. Windows keeps single quotes."""
+    return word if re.fullmatch(r"[\w.,+]+", word) else f'"{word}"'
+
+
+def _ambiguous(found: list[Reading], candidates: Candidates) -> str:
+    ways = [f"{name} {list(candidates[name][0].shape)} as {','.join(axes)}" for name, axes in found]
     names = list(dict.fromkeys(name for name, _ in found))
+    listing = "; ".join(ways) if len(names) == 1 else _listing(ways, "; ")
     lone_reals = [name for name in names if len(candidates[name]) == 1 and candidates[name][0].dtype.kind != "c"]
     if len(names) == 1:
-        advice = f"Choose one, as in --channels-axes {found[0][1]}"
-    elif "{" in names[0] and "draws" not in found[0][1].axes:
+        advice = f"Choose one, as in --channels-axes {_quoted(','.join(found[0].axes))}"
+    elif "{" in names[0] and "draws" not in found[0].axes:
         advice = f"The elements of {names[0].partition('{')[0]} differ in shape, or some are empty"
     elif len(lone_reals) > 1:
         advice = (
             "One real array alone has no phase. If two are a real and an imaginary part, join them, as in "
-            f"--channels-variable {shlex.quote('+'.join(lone_reals[:2]))}; save a magnitude and an angle as one "
+            f"--channels-variable {_quoted('+'.join(lone_reals[:2]))}; save a magnitude and an angle as one "
             "complex array"
         )
     else:
         whole = next(name for name in names if name not in lone_reals)
-        advice = f"Choose one, as in --channels-variable {shlex.quote(whole)}"
+        advice = f"Choose one, as in --channels-variable {_quoted(whole)}"
     return f"it reads in {len(found)} ways: {listing}. {advice}"
 
 
@@ -121,5 +135,5 @@ def _nothing_fits(candidates: Candidates, scenario: Scenario, axes: str | None) 
     return (
         f"it holds {listing}, but K = {scenario.num_users} and N = {scenario.num_antennas} need "
         f"{axes or usual_shapes(scenario)}. {time}Set --num-users, --antennas-x and --antennas-z, "
-        "or name the axes with --channels-axes"
+        'or name the axes with --channels-axes, as in "draws,K,j,i*N,sum" for Sionna, which lists all V ports first'
     )

@@ -14,6 +14,7 @@ from polar_env.arrays import Array, rows_within, squared
 from polar_env.data.choosing import choose_channels
 from polar_env.data.variables import file_kind, read_variables
 from polar_env.errors import InputError, check_version
+from polar_env.model.channels.path_loss import require_path_loss
 from polar_env.model.scenario import Scenario, ScenarioLike
 
 OUR_AXES = {1: "draws,K,N,i,j", 2: "draws,slots,K,N,i,j"}
@@ -31,14 +32,15 @@ class ChannelFile:
         path: the file.
         scenario: its K, N and slots decide how the array is read.
         variable: the array's name, where several would fit; "A+B" joins a real and an imaginary part.
-        axes: the array's axes, such as "K,N,i,j,draws", where they are unusual or read two ways.
+        axes: the array's axes, such as "K,N,i,j,draws" or "draws,K,j,i*N,sum", where they are unusual or read two ways.
         gain_db: a power gain to apply, for channels saved without their path loss.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     np.savez(f"{folder}/a.npz", H_re=np.full((4, 32, 2, 10), 1e-4), H_im=np.zeros((4, 32, 2, 10)))
-    ...     ChannelFile(f"{folder}/a.npz", "indoor").read(slice(3)).shape
-    (3, 4, 16, 2, 2)
+    ...     file = ChannelFile(f"{folder}/a.npz", "indoor")
+    >>> file.read(slice(3)).shape, file.variable, file.axes
+    ((3, 4, 16, 2, 2), 'H_re+H_im', 'K,2N,j,draws')
     """
 
     def __init__(
@@ -66,10 +68,18 @@ class ChannelFile:
             axes = axes or OUR_AXES[version]
         try:
             is_hdf5 = file_kind(self.path) in (".h5", ".hdf5")
-            self._parts = choose_channels(variables, self.scenario, variable, axes, may_be_reversed=is_hdf5)
+            reading, self._parts = choose_channels(variables, self.scenario, variable, axes, may_be_reversed=is_hdf5)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
+        self.variable = reading.variable
+        """The name of the array that was read."""
+        self.axes = ",".join(reading.axes)
+        """The name that each of its axes was given."""
         self._check()
+
+    def __str__(self) -> str:
+        gain = f", with a gain of {self.gain_db:g} dB" if self.gain_db else ""
+        return f"{self.path}: {self.variable} as {self.axes}{gain} (draws: {len(self):,})"
 
     def __len__(self) -> int:
         return len(self._parts[0])
@@ -87,7 +97,7 @@ class ChannelFile:
                 draws = draws + np.complex64(1j) * imaginary[0]
             if self.gain_db:
                 draws = draws.astype(np.complex128) * 10 ** (self.gain_db / 20)
-            return np.array(draws, np.complex64, order="C").reshape(*draws.shape[:2], *self.scenario.channel_shape)
+            return np.array(draws, np.complex64, order="C")
 
     def chunks(self, count: int | None = None) -> Iterator[Array]:
         """The slots of the first `count` draws, or of all, in order and in pieces [n, K, N, 2, 2] of bounded memory."""
@@ -121,6 +131,11 @@ class ChannelFile:
             digest.update(chunk.data)
         return digest.hexdigest()
 
+    def record(self) -> dict[str, Any]:
+        """Which draws these are and how they were read, for a record of results."""
+        reading = {"variable": self.variable, "axes": self.axes, "gain_db": float(self.gain_db)}
+        return {"file": str(self.path), "sha256": self.fingerprint(), **reading}
+
     def _check(self) -> None:
         """Refuse numbers that are not finite, no signal at all, and gains that no passive channel has."""
         gain_sum, rows, slots = 0.0, 0, self.scenario.slots
@@ -137,12 +152,4 @@ class ChannelFile:
             if any(part.any() for part in self._parts):
                 raise InputError(f"{self.path}: the channels are so weak that they round to zero; check their scale")
             raise InputError(f"{self.path}: the channels are all zero; was the array saved before it was filled?")
-        # One port's mean gain to all N × 2 ports at the other end cannot pass 1. Even on a single link, a
-        # tenth puts the user within a wavelength of the antenna.
-        collected = gain_sum / (2 * rows * self.scenario.num_users)
-        if not collected <= 0.1:
-            mean_db = 10 * np.log10(collected / (2 * self.scenario.num_antennas))
-            raise InputError(
-                f"{self.path}: a mean gain of {mean_db:.1f} dB is physically impossible; channels must include "
-                "path loss. If they are normalised, scale them, as with --channels-gain-db -70"
-            )
+        require_path_loss(self.scenario, gain_sum / rows, str(self.path), "scale them, as with --channels-gain-db -70")
