@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import agents
-from agents.planning.episodes import play
 from polar_env import Scenario, evaluate
+from polar_env.data.rollout import Rollout
 from polar_env.data.sampler import generator
 from polar_env.data.traces import Traces, episode_seeds
 from polar_env.evaluation.statistics import gap_of
@@ -18,20 +18,22 @@ from polar_env.plotting import agent_styles, figure_bytes, styled
 
 BASELINE, LEARNED = "drift-plus-penalty", "price-gnn"
 PLANNERS = ("myopic", BASELINE, LEARNED)
-Entrants = dict[str, tuple[str, dict[str, Any]]]
-EVERYONE: Entrants = {name: (name, {}) for name in ("multistart", *PLANNERS)}
-TWO: Entrants = {name: (name, {}) for name in (BASELINE, LEARNED)}
-UNFILTERED: Entrants = {f"{name}, no filter": (name, {"filter": False}) for name in TWO}
-ALONE: Entrants = {f"{LEARNED}, network alone": (LEARNED, {"drift_weight": 0})}
-THREE: Entrants = {name: (name, {}) for name in PLANNERS}
+Agents = dict[str, tuple[str, dict[str, Any]]]
+EVERYONE: Agents = {name: (name, {}) for name in ("multistart", *PLANNERS)}
+TWO: Agents = {name: (name, {}) for name in (BASELINE, LEARNED)}
+UNFILTERED: Agents = {f"{name}, no filter": (name, {"filter": False}) for name in TWO}
+STATIONARY: Agents = {f"{name}, stationary": (name, {"stationary": True}) for name in TWO}
+ALONE: Agents = {f"{LEARNED}, network alone": (LEARNED, {"drift_weight": 0})}
+THREE: Agents = {name: (name, {}) for name in PLANNERS}
 VARIANTS: dict[str, dict[str, Any]] = {
     **{name: {"objective": name} for name in ("min-rate", "energy-efficiency", "transmit-power")},
     "logistic": {"harvester": "logistic"},
 }
 CASES = {
-    "office": (Scenario.load("office"), 160, EVERYONE | ALONE),
-    "crowd": (Scenario.load("crowd"), 48, EVERYONE | ALONE),
-    "office-noisy": (Scenario.load("office-noisy"), 32, EVERYONE | UNFILTERED),
+    "office": (Scenario.load("office"), 160, EVERYONE | STATIONARY | ALONE),
+    "crowd": (Scenario.load("crowd"), 48, EVERYONE | STATIONARY | ALONE),
+    "office-noisy": (Scenario.load("office-noisy"), 32, EVERYONE | STATIONARY | UNFILTERED),
+    "office, battery_slots=300": (Scenario.load("office", battery_slots=300), 32, THREE | STATIONARY),
     "office, 8 users": (Scenario.load("office", num_users=8), 32, TWO),
     "crowd, 8 users": (Scenario.load("crowd", num_users=8), 32, TWO),
     **{f"office, {name}": (Scenario.load("office", **fields), 32, THREE) for name, fields in VARIANTS.items()},
@@ -41,8 +43,8 @@ CASES = {
 def table() -> pd.DataFrame:
     """Each agent's reward a slot, and its paired gain over the baseline."""
     rows = []
-    for case, (scenario, episodes, entrants) in CASES.items():
-        made = {label: agents.make(name, scenario, **options) for label, (name, options) in entrants.items()}
+    for case, (scenario, episodes, chosen) in CASES.items():
+        made = {label: agents.make(name, scenario, **options) for label, (name, options) in chosen.items()}
         results = evaluate(made, scenario, episodes).episodes
         rewards = {label: results.loc[results["agent"] == label, "reward"].to_numpy() for label in made}
         for label, each in rewards.items():
@@ -59,8 +61,7 @@ def picture(results: pd.DataFrame) -> Figure:
     )
     for name in PLANNERS:
         traces = Traces("office", episode_seeds(generator(0, "evaluation"), 1))
-        planner: Any = agents.make(name, "office")
-        slots, _, outcomes = zip(*play(planner, traces), strict=True)
+        slots, _, outcomes = zip(*Rollout(traces).play(agents.make(name, "office").act), strict=True)
         blocked = np.concatenate([slot.blocked for slot in slots])
         user, look = blocked.sum(0).argmax(), {key: styles[name][key] for key in ("color", "linestyle")}
         axes["battery"].plot([outcome.battery[0, user] for outcome in outcomes], label=name, **look)

@@ -9,10 +9,19 @@ from helpers import awkward
 
 import agents
 from agents.planning.curves import default_curves
-from agents.planning.episodes import play
+from agents.planning.filtering import ChannelFilter
 from agents.planning.spread import _far
 from agents.planning.tuning import tune_drift_plus_penalty
-from polar_env import InputError, Scenario, evaluate, observation_from_channels, register_objective, sample_channels
+from polar_env import (
+    InputError,
+    Scenario,
+    channels_from_observation,
+    evaluate,
+    observation_from_channels,
+    register_objective,
+    sample_channels,
+)
+from polar_env.data.rollout import Rollout
 from polar_env.data.traces import Traces
 from polar_env.envs.spaces import action_space
 from polar_env.model.dynamics import Storage, initial_storage, observe, play_slot
@@ -24,12 +33,14 @@ MIXED = {"harvest_threshold_dbm": [-30, None, -35, -28], "rate_threshold": [1, 3
 def rewards(name, scenario, episodes, **options):
     """Each episode's reward a slot."""
     agent = agents.make(name, scenario, threads=1, **options)
-    return np.mean([outcome.reward for _, _, outcome in play(agent, Traces(scenario, range(episodes)))], 0)
+    return np.mean([step.outcome.reward for step in Rollout(Traces(scenario, range(episodes))).play(agent.act)], 0)
 
 
 def test_each_agent_beats_the_simpler_one_on_office():
     myopic, drift, learned = (rewards(name, "office", 32).mean() for name in NAMES)
-    assert myopic + 10 < drift < learned - 0.3
+    endless_drift, endless_learned = (rewards(name, "office", 32, stationary=True).mean() for name in NAMES[1:])
+    assert myopic + 10 < endless_drift < endless_learned - 0.3
+    assert endless_learned < drift < learned - 0.1
 
 
 @pytest.mark.parametrize(
@@ -71,6 +82,21 @@ def test_filtering_pays_under_an_estimation_error():
         assert rewards(name, scenario, 6).mean() > rewards(name, scenario, 6, filter=False).mean() + 3
 
 
+@pytest.mark.parametrize(("name", "options"), [("myopic", {}), (NAMES[1], {"filter": False}), (NAMES[2], {})])
+def test_planners_allow_for_the_estimation_error(name, options):
+    """They beat the same planner that takes the channel's mean for the truth."""
+    scenario = Scenario.load("office-noisy", slots=8, fading_correlation=0.5, battery_slots=0)
+    trusting, tracker = agents.make(name, scenario.replace(estimation_nmse_db=None)), ChannelFilter(scenario)
+
+    def on_the_mean(seen):
+        estimates = channels_from_observation(scenario, seen)
+        mean, _ = (tracker if name == "price-gnn" else ChannelFilter(scenario)).update(estimates)
+        return trusting.act(np.c_[observation_from_channels(mean), seen[:, -8:]])
+
+    trusted = np.mean([step.outcome.reward for step in Rollout(Traces(scenario, range(8))).play(on_the_mean)])
+    assert rewards(name, scenario, 8, **options).mean() > trusted + 1
+
+
 def test_myopic_earns_the_most_in_the_slot_and_stores_the_least():
     scenario, storage = Scenario.load("office"), Storage(np.full((32, 4), 2.0), np.ones((32, 4)))
     channels = sample_channels(scenario, 32, 0)
@@ -84,7 +110,7 @@ def test_without_storage_all_three_solve_the_one_step_problem():
     scenario = Scenario.load("office", battery_slots=0, buffer_slots=0, slots=3, **MIXED)
     one_step = agents.make("myopic", scenario.one_step())
     for name in NAMES:
-        for slot, actions, _ in play(agents.make(name, scenario), Traces(scenario, range(2))):
+        for slot, actions, _ in Rollout(Traces(scenario, range(2))).play(agents.make(name, scenario).act):
             np.testing.assert_allclose(actions, one_step.act(slot.observations), atol=1e-3)
 
 
@@ -116,7 +142,7 @@ def test_memory_is_each_episodes_own_and_reset_clears_it(name):
     seen = [observe(scenario, slot.observations, storage) for slot in Traces(scenario, range(3))]
     together = np.array([agent.act(each) for each in seen])
     with pytest.raises(InputError, match=r"batch of 3 episodes.*reset\(\)"):
-        agent.act(seen[0][1])
+        agent.act(observe(scenario, seen[0][1, :516], Storage(np.ones(4), np.ones(4))))
     agent.reset()
     np.testing.assert_allclose([agent.act(each[1]) for each in seen], together[:, 1], atol=0.02)
     agent.reset()
@@ -125,8 +151,8 @@ def test_memory_is_each_episodes_own_and_reset_clears_it(name):
 
 def test_evaluation_does_not_depend_on_the_batch():
     scenario = Scenario.load("office-noisy", slots=6)
-    entrants = {name: agents.make(name, scenario) for name in NAMES}
-    whole, cut = (evaluate(entrants, scenario, episodes=5, chunk_size=size).summary["reward"] for size in (5, 2))
+    made = {name: agents.make(name, scenario) for name in NAMES}
+    whole, cut = (evaluate(made, scenario, episodes=5, chunk_size=size).summary["reward"] for size in (5, 2))
     np.testing.assert_allclose(whole, cut, rtol=2e-3)
 
 
@@ -150,6 +176,7 @@ def test_bad_requests_are_named():
     office, no_battery = Scenario.load("office"), Scenario.load("office", battery_slots=0)
     for call, words in [
         (lambda: agents.make("price-gnn", office, filter=False), "filter=false has no effect"),
+        (lambda: agents.make("price-gnn", "indoor", stationary=True), "stationary=true has no effect"),
         (lambda: agents.make("myopic", "office-noisy", filter=False), "unknown field 'filter'"),
         (lambda: agents.make("drift-plus-penalty", no_battery, energy_slope=1), "energy_slope has no effect"),
         (lambda: agents.make("drift-plus-penalty", office, data_floor=-1), "data_floor"),

@@ -1,13 +1,13 @@
-"""The prices that planners give the search, and the shadow prices that price-gnn learns from."""
+"""The prices that planners give the search, and the Lagrange multipliers that price-gnn learns from."""
 
 import numpy as np
 import pytest
 
 from agents.optimiser import Prices, Search
 from agents.planning.experience import DISCOUNT, TRACE, price_targets
+from agents.planning.multipliers import LinkPowers, lagrange_multipliers
 from agents.planning.prices import fitted_prices, slot_prices
 from agents.planning.reserves import DATA, ENERGY, Reserves, price_unit
-from agents.planning.shadow import Delivery, shadow_prices
 from polar_env import Design, Scenario, action_from_design, sample_channels, score
 from polar_env.model.dynamics import Storage, play_slot, settle_slot
 
@@ -71,6 +71,20 @@ def test_two_slopes_meet_a_quadratic_value_at_both_kinks():
             assert falls @ np.maximum(levels - supply, 0) == pytest.approx(8 * lack**2 / 40)
 
 
+def test_a_reserve_is_priced_only_as_far_as_the_remaining_slots_can_use_it():
+    """Three more slots take at most 3 from a battery, and 3 bursts of 2 from a buffer's room."""
+    scenario = Scenario.load("office", max_power_dbm=60, arrival_probability=0.5)
+    reserves = Reserves.of(scenario, Storage(np.array([[0.5, 2, 4, 20]]), np.array([[11.0, 8, 4, 0]])))
+    prices = fitted_prices(scenario, reserves, sample_channels(scenario, 1, 0), lambda fill: 6 + 0 * fill, 3)
+    np.testing.assert_allclose(prices.harvest_levels[0, :, 1], [3.5, 2, 0, 0], atol=1e-12)
+    np.testing.assert_allclose(prices.rate_levels[0, :, 1], [7, 4, 0, 0], atol=1e-12)
+    # Filling a reserve from x to D is worth the integral of 6·(1 - u²) with u = x/D, which is D·(4 - 6u + 2u³).
+    energy = (prices.harvest_levels * prices.harvest_prices).sum(-1)[0]
+    np.testing.assert_allclose(energy[:2], [50 * 0.5 + 12, 3 * (2 + 2 / 27)])
+    data = (prices.rate_levels * prices.rate_prices).sum(-1)[0]
+    np.testing.assert_allclose(data[:2], [10 * 1 + 24, 6 * (2 + 2 / 27)])
+
+
 @pytest.mark.parametrize(
     ("fields", "unit"),
     [
@@ -84,7 +98,7 @@ def test_the_unit_of_a_price_follows_the_objective(fields, unit):
 
 
 @pytest.mark.parametrize("objective", ["sum-rate", "transmit-power"])
-def test_shadow_prices_on_kinks_match_one_user_in_closed_form(objective):
+def test_lagrange_multipliers_on_kinks_match_one_user_in_closed_form(objective):
     """One antenna and one user, who harvests just enough and, where power is saved, decodes just enough."""
     scenario = Scenario.load("office", num_users=1, antennas_x=1, antennas_z=1, polarization="linear")
     scenario = scenario.varied(objective=objective, noise_dbm=-200, decoder_noise_dbm=-35)
@@ -95,16 +109,16 @@ def test_shadow_prices_on_kinks_match_one_user_in_closed_form(objective):
     actions = action_from_design(design._replace(splits=design.splits - needed_w / received_w), scenario)
     channels = np.full((1, 1, 1, 2, 2), gain**0.5 + 0j)
     reserves = Reserves.of(scenario, Storage(np.full((1, 1), 0.4), np.full((1, 1), 10 + rate if saves else 1.0)))
-    delivery = Delivery.of(scenario, channels, actions)
-    shadows, is_kept = shadow_prices(scenario, delivery, reserves, np.zeros((1, 2, 1)))
+    powers = LinkPowers.of(scenario, channels, actions)
+    multipliers, is_kept = lagrange_multipliers(scenario, powers, reserves, np.zeros((1, 2, 1)))
     per_watt = 10 / np.log(10) / received_w if saves else 1 / np.log(2) / (noise + received_w - needed_w)
     expected = per_watt * 1e-6 / 0.8, saves * per_watt * noise * 2**rate * np.log(2)
-    np.testing.assert_allclose(shadows[0, :, 0], expected, rtol=0.02)
+    np.testing.assert_allclose(multipliers[0, :, 0], expected, rtol=0.02)
     assert not is_kept.any()
 
 
 @pytest.mark.parametrize("side", [ENERGY, DATA])
-def test_shadow_prices_are_the_slopes_of_the_best_value(side):
+def test_lagrange_multipliers_are_the_slopes_of_the_best_value(side):
     scenario = Scenario.load("office", num_users=2, polarization="slant", max_power_dbm=33, rate_threshold=4)
     if side == DATA:
         scenario = scenario.replace(objective="transmit-power")
@@ -121,14 +135,16 @@ def test_shadow_prices_are_the_slopes_of_the_best_value(side):
         return slot.reward + 0.05 * (slot.battery - slot.queue).sum(1), storage, actions
 
     _, storage, actions = best(0.0)
-    shadows, _ = shadow_prices(scenario, Delivery.of(scenario, channels, actions), Reserves.of(scenario, storage), kept)
+    multipliers, _ = lagrange_multipliers(
+        scenario, LinkPowers.of(scenario, channels, actions), Reserves.of(scenario, storage), kept
+    )
     slopes = (best(0.15)[0] - best(-0.15)[0]) / 0.3
     assert np.median(slopes) > 0.1
-    assert np.median(abs(shadows[:, side, 0] / slopes - 1)) < 0.15
+    assert np.median(abs(multipliers[:, side, 0] / slopes - 1)) < 0.15
 
 
 def test_targets_follow_a_unit_until_it_is_used_or_lost():
-    shadows, is_kept = np.array([9.0, 2, 3, 0, 4, 5]), np.array([True, True, True, False, True, True])
+    multipliers, is_kept = np.array([9.0, 2, 3, 0, 4, 5]), np.array([True, True, True, False, True, True])
     last = DISCOUNT * 5
     second = DISCOUNT * (1 - TRACE) * 3
     expected = [
@@ -138,4 +154,4 @@ def test_targets_follow_a_unit_until_it_is_used_or_lost():
         DISCOUNT * ((1 - TRACE) * 4 + TRACE * last),
         last,
     ]
-    np.testing.assert_allclose(price_targets(shadows, is_kept), expected)
+    np.testing.assert_allclose(price_targets(multipliers, is_kept), expected)

@@ -5,12 +5,13 @@ import pytest
 import torch
 
 import agents
-from agents.planning.episodes import play
+from agents.planning import planner
 from agents.planning.features import Graph
 from agents.planning.network import curve_numbers, price_logits
 from agents.planning.spread import training_scenarios
 from agents.training.weights_file import Checkpoint
 from polar_env import Scenario, observation_from_channels, sample_channels
+from polar_env.data.rollout import Rollout
 from polar_env.data.traces import Traces
 from polar_env.model.dynamics import Storage, observe
 
@@ -73,9 +74,17 @@ def test_training_from_scratch_learns():
     def reward(out, **recipe):
         path = agents.train("price-gnn", SMALL, out, from_scratch=True, validation_episodes=2, **recipe)
         agent = agents.make("price-gnn", SMALL, checkpoint=path)
-        return np.mean([outcome.reward for _, _, outcome in play(agent, Traces(SMALL, range(32)))])
+        return np.mean([step.outcome.reward for step in Rollout(Traces(SMALL, range(32))).play(agent.act)])
 
     assert reward("long", iterations=6, learning_rate=3e-3) > reward("none", iterations=1, learning_rate=1e-9) + 1
+
+
+def test_training_plays_the_endless_episode_and_validation_plans_for_the_end(monkeypatch):
+    """The agent scales the network's curves near the end, so the network must not learn that too."""
+    fit, horizons = planner.fitted_prices, []
+    monkeypatch.setattr(planner, "fitted_prices", lambda *given: horizons.append(given[-1]) or fit(*given))
+    agents.train("price-gnn", SMALL.replace(slots=3), "run", **BRIEF | {"iterations": 1})
+    assert horizons[-6:] == [np.inf] * 3 + [2, 1, 0]
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one():

@@ -6,21 +6,19 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from agents.optimiser import Prices
-from agents.planning.curves import Curve, curve_prices, default_curves
-from agents.planning.planner import FilterOptions, Planner
-from agents.planning.prices import fitted_prices
+from agents.planning.curves import DriftCurve, curve_prices, default_curves
+from agents.planning.planner import LookaheadOptions, LookaheadPlanner
+from agents.planning.prices import PriceCurves
 from agents.planning.reserves import Reserves, priced_sides
 from polar_env import InputError, Scenario
 from polar_env.arrays import Channels, PerUser
-from polar_env.model.dynamics import Storage
 
 Price = Annotated[float, Field(ge=0, le=1e9)] | None
 Shape = Annotated[float, Field(gt=0, le=100)] | None
 
 
-class DriftOptions(FilterOptions):
-    """The two `Curve`s. A number that is not given comes from `default_curves`."""
+class DriftOptions(LookaheadOptions):
+    """The two `DriftCurve`s. A number that is not given comes from `default_curves`."""
 
     energy_floor: Price = None
     """The price of a slot's consumption in a full battery."""
@@ -40,11 +38,11 @@ class DriftOptions(FilterOptions):
     """The higher this is, the later the surge comes."""
 
 
-CURVE_OPTIONS = np.array([[f"{side}_{name}" for name in Curve._fields] for side in ("energy", "data")])
+CURVE_OPTIONS = np.array([[f"{side}_{name}" for name in DriftCurve._fields] for side in ("energy", "data")])
 _NEEDS = ("battery_slots, harvest_threshold_dbm and harvest_penalty", "buffer_slots, rate_threshold and rate_penalty")
 
 
-class DriftPlusPenalty(Planner):
+class DriftPlusPenalty(LookaheadPlanner):
     """Maximises the slot's reward less the growth of a convex function of the batteries' deficits and the queues.
 
     With `slope` alone that function is the classic sum of squares. The prices do not depend on the channel.
@@ -69,6 +67,5 @@ class DriftPlusPenalty(Planner):
                 raise InputError(f"{name} has no effect unless the scenario has {_NEEDS[side]}")
             self.curves[0, side, place] = value
 
-    def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:
-        reserves = Reserves.of(self.scenario, storage)
-        return fitted_prices(self.scenario, reserves, channels, partial(curve_prices, self.curves))
+    def price_curves(self, reserves: Reserves, channels: Channels, error: PerUser) -> PriceCurves:
+        return partial(curve_prices, self.curves)

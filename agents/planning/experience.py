@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.planning.episodes import play
 from agents.planning.features import Graph
+from agents.planning.multipliers import LinkPowers, lagrange_multipliers
 from agents.planning.price_gnn import NetworkPlanner
 from agents.planning.recipe import SEGMENT_SLOTS
 from agents.planning.reserves import Reserves, price_unit, supply_of
-from agents.planning.shadow import Delivery, shadow_prices
 from polar_env.arrays import TINY, Mask, Real
-from polar_env.data.traces import Traces
-from polar_env.model.dynamics import Storage
+from polar_env.data.rollout import Rollout
 
 DISCOUNT = 0.99
 TRACE = 0.8
@@ -37,8 +35,8 @@ class Examples(NamedTuple):
     """[2, K]: the weight of each reserve in the loss."""
 
 
-def price_targets(shadows: Real, is_kept: Mask) -> Real:
-    """What a unit left after each slot but the last was worth, from the shadow prices [slots, ...].
+def price_targets(multipliers: Real, is_kept: Mask) -> Real:
+    """What a unit left after each slot but the last was worth, from the Lagrange multipliers [slots, ...].
 
     A unit that is kept through the next slot too is followed further: G_t = γ·((1 - λ)·s_{t+1} + λ·G_{t+1}). One that
     is used or lost there has G_t = γ·s_{t+1}.
@@ -47,28 +45,28 @@ def price_targets(shadows: Real, is_kept: Mask) -> Real:
         >>> price_targets(np.array([0.0, 2.0, 50.0]), np.array([True, True, False])).round(2)
         array([39.6, 49.5])
     """
-    targets = shadows[1:].copy()
+    targets = multipliers[1:].copy()
     targets[-1:] *= DISCOUNT
     for slot in reversed(range(len(targets) - 1)):
         targets[slot] = DISCOUNT * (targets[slot] + TRACE * is_kept[slot + 1] * (targets[slot + 1] - targets[slot]))
     return targets
 
 
-def experience(planner: NetworkPlanner, traces: Traces, storage: Storage) -> Iterator[tuple[Examples, float]]:
-    """Play episodes from this storage. Yield each segment's examples, and its mean reward."""
-    scenario, slots = planner.scenario, play(planner, traces, storage)
+def experience(planner: NetworkPlanner, rollout: Rollout) -> Iterator[tuple[Examples, float]]:
+    """Play the episodes with a new planner. Yield each segment's examples, and its mean reward."""
+    scenario, slots = planner.scenario, rollout.play(planner.act)
     for _ in range(0, scenario.slots - 1, SEGMENT_SLOTS):
         graphs, rows, rewards = [], [], []
         for slot, actions, outcome in islice(slots, SEGMENT_SLOTS):
             fill = planner.reserves.fill(supply_of(scenario, outcome.rates, outcome.harvested_w))
-            delivery = Delivery.of(scenario, slot.channels, actions)
+            powers = LinkPowers.of(scenario, slot.channels, actions)
             graphs.append(planner.graph)
-            rows.append((planner.reserves.opening, fill, planner.curves(fill), *delivery))
+            rows.append((planner.reserves.balance, fill, planner.curves(fill), *powers))
             rewards.append(outcome.reward.mean())
-        opening, fills, kept_prices, *delivered = map(np.concatenate, zip(*rows, strict=True))
-        reserves = planner.reserves._replace(opening=opening)
-        shadows, is_kept = shadow_prices(scenario, Delivery(*delivered), reserves, kept_prices)
-        targets = np.concatenate(price_targets(shadows.reshape(-1, *fill.shape), is_kept.reshape(-1, *fill.shape)))
+        balance, fills, kept_prices, *delivered = map(np.concatenate, zip(*rows, strict=True))
+        reserves = planner.reserves._replace(balance=balance)
+        multipliers, is_kept = lagrange_multipliers(scenario, LinkPowers(*delivered), reserves, kept_prices)
+        targets = np.concatenate(price_targets(multipliers.reshape(-1, *fill.shape), is_kept.reshape(-1, *fill.shape)))
         graph = Graph(*map(np.concatenate, zip(*graphs, strict=True)))
         by_slot = [each[: len(targets)] for each in (*graph, fills, targets / (reserves.penalty + TINY))]
         parts = *by_slot, planner.offsets, _importance(reserves, kept_prices, price_unit(scenario))

@@ -85,8 +85,8 @@ def _overlaps(channels: Channels) -> Real:
 
 
 def _stocks(reserves: Reserves) -> Real:
-    lack, opening = (1 - reserves.fill()) * (reserves.capacity > 0), reserves.opening
-    return np.stack([2 * lack, 2 * lack**4, np.tanh(opening / 4), np.tanh((reserves.capacity - opening) / 4)], -1)
+    lack, balance = (1 - reserves.fill()) * (reserves.capacity > 0), reserves.balance
+    return np.stack([2 * lack, 2 * lack**4, np.tanh(balance / 4), np.tanh((reserves.capacity - balance) / 4)], -1)
 
 
 def _fixed_features(scenario: Scenario) -> Real:

@@ -10,7 +10,7 @@ from polar_env.model.scenario import ScenarioLike, as_scenario
 
 DRIFT_SLOTS = 16
 """The slots over which the channel's speed of change is averaged."""
-SURPRISE = 3.0
+INNOVATION_GATE = 3.0
 """A residual this many standard deviations above the usual one means that the channel has jumped."""
 
 
@@ -63,6 +63,6 @@ class ChannelFilter:
         # The drift is kept as a share of the noise, which a blockage scales along with the channel.
         self._drift += ((power - carried) / noise - 1 - self._drift) / min(self._slots, DRIFT_SLOTS)
         usual = carried + np.maximum(self._drift, 0) * noise
-        prior = np.maximum(usual, power / (1 + SURPRISE / math.sqrt(entries)) - noise)
+        prior = np.maximum(usual, power / (1 + INNOVATION_GATE / math.sqrt(entries)) - noise)
         gain = prior / (prior + noise)
         self._mean, self._variance = predicted + gain[..., None] * residual, gain * noise

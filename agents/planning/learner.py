@@ -13,12 +13,14 @@ from agents.planning.features import Graph
 from agents.planning.network import curve_numbers, initial_weights, price_logits
 from agents.planning.price_gnn import NetworkPlanner, PriceGnnOptions, weights_in
 from agents.planning.recipe import PriceRecipe, bytes_per_episode
+from agents.planning.reserves import priced_sides
 from agents.planning.spread import PRESETS, training_scenarios
 from agents.training.gradient import GradientLearner
 from agents.training.torch_state import group, grouped, load_weights
 from agents.training.weights_file import Checkpoint
 from polar_env import Scenario, budgets
 from polar_env.arrays import Actions, Array, Observations
+from polar_env.data.rollout import Rollout
 from polar_env.data.sampler import generator
 from polar_env.data.traces import Traces, episode_seeds
 from polar_env.model.dynamics import Storage
@@ -31,7 +33,10 @@ KEPT_SEGMENTS = 80
 
 
 class PriceLearner(GradientLearner):
-    """Plays episodes with the present prices, and fits the curves to what the reserves then proved to be worth."""
+    """Plays episodes with the present prices, and fits the curves to what the reserves then proved to be worth.
+
+    The curves are those of an endless episode, so it plays the stationary policy. Validation plays the agent itself.
+    """
 
     fine_tunes = True
     recipe: PriceRecipe
@@ -56,9 +61,9 @@ class PriceLearner(GradientLearner):
         rng, rewards, used = generator(self.recipe.seed, "training", iteration), [], 0
         for scenario, count in self._batches(rng):
             pool: Any = self.pool
-            traces = Traces(scenario, episode_seeds(rng, count), pool)
-            planner = self._planner(scenario, drift_weight=0.0)
-            for examples, reward in experience(planner, traces, _random_storage(scenario, count, rng)):
+            rollout = Rollout(Traces(scenario, episode_seeds(rng, count), pool), _random_storage(scenario, count, rng))
+            planner = self._planner(scenario, drift_weight=0.0, stationary=bool(priced_sides(scenario).any()))
+            for examples, reward in experience(planner, rollout):
                 self._remember(examples)
                 rewards.append(reward)
             used += count

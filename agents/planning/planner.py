@@ -1,5 +1,6 @@
 """What the sequential agents share: they set prices, and the search does the rest. `myopic` is the simplest."""
 
+import math
 from abc import abstractmethod
 from typing import Annotated, ClassVar
 
@@ -10,11 +11,11 @@ from agents.base import BatchedAgent, Options
 from agents.optimiser import Prices, Search
 from agents.optimiser.search import quick_effort
 from agents.planning.filtering import ChannelFilter
-from agents.planning.prices import slot_prices
+from agents.planning.prices import PriceCurves, fitted_prices, slot_prices
+from agents.planning.reserves import Reserves, is_start, priced_sides
 from polar_env import InputError, Scenario, action_from_design, channels_from_observation
 from polar_env.arrays import Actions, Channels, Observations, PerUser
-from polar_env.model.checks import checked
-from polar_env.model.dynamics import Storage, sequential_observation_size, storage_from_observation
+from polar_env.model.dynamics import storage_from_observation
 from polar_env.model.estimation import posterior
 
 
@@ -25,11 +26,13 @@ class PlannerOptions(Options):
     """The search's rounds of four starts in each slot. The time grows in proportion."""
 
 
-class FilterOptions(PlannerOptions):
-    """The options of an agent that can remember the channel."""
+class LookaheadOptions(PlannerOptions):
+    """The options of an agent that looks beyond the slot."""
 
     filter: bool = True
     """Under an estimation error, combine each slot's estimate with the earlier ones."""
+    stationary: bool = False
+    """Act as if the episode never ended, and so never run the batteries down."""
 
 
 def priced_actions(search: Search, observations: Observations, prices: Prices | None) -> Actions:
@@ -50,22 +53,13 @@ def _best_actions(search: Search, channels: Channels, error: PerUser, prices: Pr
 
 
 class Planner(BatchedAgent):
-    """An agent that prices each user's rate and harvest, slot by slot. Row i of every batch is the same episode.
-
-    On a one-step scenario nothing is stored, and it maximises the reward.
-    """
+    """Prices each user's rate and harvest, slot by slot. On a one-step scenario it maximises the reward."""
 
     options_class: ClassVar[type[Options]] = PlannerOptions
-    remembers = False
-    """Whether an action depends on earlier slots."""
+    reads_storage = True
 
     def __init__(self, scenario: Scenario, options: PlannerOptions) -> None:
         super().__init__(scenario, options)
-        can_filter = scenario.sequential and scenario.estimation_nmse_db is not None
-        wants_filter = isinstance(options, FilterOptions) and options.filter
-        if isinstance(options, FilterOptions) and not (wants_filter or can_filter):
-            raise InputError("filter=false has no effect unless the scenario has both slots and estimation_nmse_db")
-        self._filters = wants_filter and can_filter
         quick, rounds = quick_effort(scenario), options.rounds
         effort = quick._replace(least_rounds=rounds, most_rounds=rounds, most_steps=rounds * quick.most_steps)
         self.search = Search(scenario, effort=effort, seed=options.seed, threads=options.threads)
@@ -73,35 +67,16 @@ class Planner(BatchedAgent):
         self.reset()
 
     def reset(self) -> None:
-        """Forget earlier slots. Call it before each episode, or batch of episodes."""
-        self._filter, self._episodes = ChannelFilter(self.scenario), 0
-
-    def act(self, observation: Observations) -> Actions:
-        """The float32 action for one episode's observation, or the actions for a batch of episodes."""
-        if not self.scenario.sequential:
-            return super().act(observation)
-        size, is_batch = sequential_observation_size(self.scenario), np.ndim(observation) == 2
-        batch = checked("the observation", observation, (len(observation), size) if is_batch else (size,))
-        batch = batch.reshape(-1, size).astype(np.float64)
-        if (self.remembers or self._filters) and self._episodes not in (0, len(batch)):
-            raise InputError(
-                f"this agent remembers a batch of {self._episodes} episodes, but was given {len(batch)}; "
-                "call its reset() before a new batch"
-            )
-        if len(batch) == 0:
-            return super().act(batch)
-        self._episodes, estimates = len(batch), channels_from_observation(self.scenario, batch)
-        channels, error = self._filter.update(estimates) if self._filters else posterior(self.scenario, estimates)
-        prices = self.prices(storage_from_observation(self.scenario, batch), channels, error)
-        actions = _best_actions(self.search, channels, error, prices)
-        return actions if is_batch else actions[0]
+        """Begin a new episode, or batch of episodes."""
 
     def act_on_batch(self, observations: Observations) -> Actions:
+        if self.scenario.sequential:
+            return self.act_in_slot(observations.astype(np.float64))
         return priced_actions(self.search, observations, None)
 
     @abstractmethod
-    def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:
-        """This slot's prices, from the storage, the channels' mean and the variance of an entry about it."""
+    def act_in_slot(self, observations: Observations) -> Actions:
+        """Actions for float64 observations [n, size] of a sequential scenario."""
 
 
 class Myopic(Planner):
@@ -114,6 +89,57 @@ class Myopic(Planner):
         (172,)
     """
 
-    def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:
+    def act_in_slot(self, observations: Observations) -> Actions:
+        storage = storage_from_observation(self.scenario, observations)
         nothing = np.zeros_like(storage.battery)
-        return slot_prices(self.scenario, storage, nothing, nothing)
+        return priced_actions(self.search, observations, slot_prices(self.scenario, storage, nothing, nothing))
+
+
+class LookaheadPlanner(Planner):
+    """A planner that gives each reserve a price curve, and counts the slots to plan for the episode's end.
+
+    The rows of a batch are episodes that began together. Without a `reset()`, the next ones begin with the first
+    observation after the last slot that shows the starting storage. That skips the final observation, on which a
+    vector env asks for an action that it ignores.
+    """
+
+    remembers = False
+    """Whether its curves depend on earlier slots."""
+
+    def __init__(self, scenario: Scenario, options: LookaheadOptions) -> None:
+        can_filter = scenario.sequential and scenario.estimation_nmse_db is not None
+        if not (options.filter or can_filter):
+            raise InputError("filter=false has no effect unless the scenario has both slots and estimation_nmse_db")
+        if options.stationary and not priced_sides(scenario).any():
+            raise InputError("stationary=true has no effect unless a battery or a buffer can avert a penalty")
+        self._filters, self._stationary = options.filter and can_filter, options.stationary
+        self._follows_episodes = scenario.sequential and (self.remembers or self._filters or not self._stationary)
+        super().__init__(scenario, options)
+
+    def reset(self) -> None:
+        self._filter, self._episodes, self._played = ChannelFilter(self.scenario), 0, 0
+
+    def bytes_per_draw(self) -> int | None:
+        return None if self.scenario.sequential else super().bytes_per_draw()
+
+    def act_in_slot(self, observations: Observations) -> Actions:
+        scenario, storage = self.scenario, storage_from_observation(self.scenario, observations)
+        is_other_batch = self._follows_episodes and self._episodes not in (0, len(observations))
+        if (is_other_batch or self._played >= scenario.slots) and is_start(scenario, storage):
+            self.reset()
+        elif is_other_batch:
+            raise InputError(
+                f"this agent is following a batch of {self._episodes} episodes, but was given {len(observations)}; "
+                "call its reset() before a new batch"
+            )
+        self._episodes, self._played = len(observations), self._played + 1
+        slots_left = math.inf if self._stationary or self._played > scenario.slots else scenario.slots - self._played
+
+        estimates, reserves = channels_from_observation(scenario, observations), Reserves.of(scenario, storage)
+        channels, error = self._filter.update(estimates) if self._filters else posterior(scenario, estimates)
+        prices = fitted_prices(scenario, reserves, channels, self.price_curves(reserves, channels, error), slots_left)
+        return _best_actions(self.search, channels, error, prices)
+
+    @abstractmethod
+    def price_curves(self, reserves: Reserves, channels: Channels, error: PerUser) -> PriceCurves:
+        """The curves for an endless episode, from the channels' mean and the variance of an entry about it."""

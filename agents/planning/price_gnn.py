@@ -6,23 +6,21 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from agents.optimiser import Prices
 from agents.planning.curves import curve_prices, default_curves
 from agents.planning.features import Graph, Memory
 from agents.planning.network import Weights, curve_numbers, initial_weights, price_logits
-from agents.planning.planner import FilterOptions, Planner
-from agents.planning.prices import fitted_prices
+from agents.planning.planner import LookaheadOptions, LookaheadPlanner
+from agents.planning.prices import PriceCurves
 from agents.planning.reserves import Reserves, penalties, price_unit
 from agents.training.checkpoint import TrainedOptions, load
 from agents.training.weights_file import Checkpoint
 from polar_env import InputError, Scenario
 from polar_env.arrays import Channels, PerUser, Real
-from polar_env.model.dynamics import Storage
 
 NAME = "price-gnn"
 
 
-class PriceGnnOptions(TrainedOptions, FilterOptions):
+class PriceGnnOptions(TrainedOptions, LookaheadOptions):
     """The options of `price-gnn`."""
 
     drift_weight: Annotated[float, Field(ge=0, lt=1)] = 0.35
@@ -37,7 +35,7 @@ def weights_in(checkpoint: Checkpoint) -> Weights:
     return checkpoint.tensors
 
 
-class NetworkPlanner(Planner):
+class NetworkPlanner(LookaheadPlanner):
     """Prices each reserve at penalty·sigmoid(curve), for the curves that a network with the given weights draws.
 
     The learned slopes are those of a perfect search. With the quick one, prices drawn part of the way toward the tuned
@@ -47,7 +45,7 @@ class NetworkPlanner(Planner):
     remembers = True
     graph: Graph
     reserves: Reserves
-    """Those of the last slot."""
+    """Those of the latest slot."""
 
     def __init__(self, scenario: Scenario, options: PriceGnnOptions, weights: Weights) -> None:
         super().__init__(scenario, options)
@@ -60,14 +58,13 @@ class NetworkPlanner(Planner):
         super().reset()
         self._memory = Memory(self.scenario)
 
-    def prices(self, storage: Storage, channels: Channels, error: PerUser) -> Prices:
-        self.reserves = Reserves.of(self.scenario, storage)
-        self.graph = self._memory.graph(self.reserves, channels, error)
+    def price_curves(self, reserves: Reserves, channels: Channels, error: PerUser) -> PriceCurves:
+        self.reserves, self.graph = reserves, self._memory.graph(reserves, channels, error)
         self._numbers = curve_numbers(self.weights, self.graph)
-        return fitted_prices(self.scenario, self.reserves, channels, self.curves)
+        return self.curves
 
     def curves(self, fill: Real) -> Real:
-        """The last slot's price of each reserve, if it ends the slot with the fills [..., n, 2, K]."""
+        """Each reserve's price in an endless episode, if it ends the latest slot with the fills [..., n, 2, K]."""
         learned = self.reserves.penalty * expit(price_logits(self._numbers, fill) + self.offsets)
         tuned = np.minimum(curve_prices(self._drift_curves, fill), self.reserves.penalty)
         return learned ** (1 - self._drift_weight) * tuned**self._drift_weight

@@ -1,14 +1,15 @@
 """From what stored energy and buffer room are worth to the prices that the search takes."""
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
 from agents.optimiser import Prices
-from agents.planning.reserves import DATA, ENERGY, Reserves, likely_supply, strongest_w
+from agents.planning.reserves import DATA, ENERGY, Reserves, largest_demand, likely_supply, strongest_w
 from polar_env import Scenario
-from polar_env.arrays import Channels, PerUser, Real
+from polar_env.arrays import TINY, Channels, PerUser, Real
 from polar_env.model.dynamics import Storage
 from polar_env.model.scenario import ScenarioLike, as_scenario
 
@@ -39,14 +40,20 @@ def slot_prices(scenario: ScenarioLike, storage: Storage, energy_prices: PerUser
     scenario = as_scenario(scenario)
     reserves = Reserves.of(scenario, storage)
     stored = np.clip(np.stack([energy_prices, data_prices], 1), 0, reserves.penalty)
-    return _two_slopes(scenario, reserves, -reserves.opening, reserves.penalty, stored)
+    return _two_slopes(scenario, reserves, -reserves.balance, reserves.penalty, stored)
 
 
-def fitted_prices(scenario: Scenario, reserves: Reserves, channels: Channels, curves: PriceCurves) -> Prices:
+def fitted_prices(
+    scenario: Scenario, reserves: Reserves, channels: Channels, curves: PriceCurves, slots_left: float = math.inf
+) -> Prices:
     """The prices that follow falling curves as closely as the search's two slopes on each side can.
 
     Where a penalty is due, the first slope is that penalty. Elsewhere the supplies within the user's reach are cut in
     two. A slope is the curve's mean over its piece, and the second one ends where the reserve is full.
+
+    The curves are those of an endless episode. If the `slots_left` after this one can take at most D from a reserve,
+    it counts as full at D, and its price at the level x is scaled by 1 - (x/D)². So a reserve far below that demand
+    keeps its price, and one that covers it has none.
 
     Examples:
         >>> from polar_env import sample_channels
@@ -57,22 +64,24 @@ def fitted_prices(scenario: Scenario, reserves: Reserves, channels: Channels, cu
         (array([0.5, 1. ]), array([1. , 0.5]))
     """
     reach = likely_supply(scenario, strongest_w(scenario, channels) * min(1.0, FAVOURED_SHARES / scenario.num_users))
-    reach = np.minimum(reach, reserves.capacity - reserves.opening)
-    is_due = reserves.opening < 0
-    middle = np.where(is_due, -reserves.opening, np.minimum(reach / 2, LONGEST_FIRST_PIECE))
+    demand = slots_left * (largest_demand(scenario) + TINY)
+    usable = reserves._replace(capacity=np.minimum(reserves.capacity, demand))
+    reach = np.minimum(reach, usable.capacity - reserves.balance)
+    is_due = reserves.balance < 0
+    middle = np.where(is_due, -reserves.balance, np.minimum(reach / 2, LONGEST_FIRST_PIECE))
     supplies = np.concatenate([middle * _GAUSS_POINTS, middle + np.maximum(reach - middle, 0) * _GAUSS_POINTS])
-    worths = np.clip(curves(reserves.fill(supplies)), 0, reserves.penalty)
-    first, second = (worths[0::2] + worths[1::2]) / 2
-    return _two_slopes(
-        scenario, reserves, middle, np.where(is_due, reserves.penalty, np.maximum(first, second)), second
-    )
+    fills = reserves.fill(supplies)
+    covered = np.minimum(fills * reserves.capacity, demand) / (demand + TINY)
+    values = np.clip(curves(fills), 0, reserves.penalty) * (1 - covered**2)
+    first, second = (values[0::2] + values[1::2]) / 2
+    return _two_slopes(scenario, usable, middle, np.where(is_due, reserves.penalty, np.maximum(first, second)), second)
 
 
 def _two_slopes(scenario: Scenario, reserves: Reserves, middle: Real, first: Real, second: Real) -> Prices:
     """A unit of supply is worth `first` up to `middle`, then `second` until the reserve is full."""
-    # With no capacity the levels coincide, and the search is given them as one kink, as in the one-step reward.
+    # With no capacity the levels coincide, and the search is given them as one hinge, as in the one-step reward.
     second = second * (reserves.capacity > 0)
-    levels = np.maximum(np.stack([middle, reserves.capacity - reserves.opening], -1), 0)
+    levels = np.maximum(np.stack([middle, reserves.capacity - reserves.balance], -1), 0)
     falls = np.stack([first - second, second], -1)
     weights = np.broadcast_to(scenario.rate_weights, middle[:, DATA].shape)
     return Prices(weights, levels[:, DATA], falls[:, DATA], levels[:, ENERGY], falls[:, ENERGY])

@@ -10,7 +10,7 @@ SEGMENT_SLOTS = 64
 
 
 def bytes_per_episode(scenario: Scenario) -> int:
-    """What one episode needs: a segment's features and the equations of its shadow prices, and a slot's channels."""
+    """What one episode needs: a segment's features and its multipliers' equations, and a slot's channels."""
     users = scenario.num_users
     return SEGMENT_SLOTS * users * (16 * USER_FEATURES + 320 * users) + 1024 * users * scenario.num_antennas
 

@@ -7,7 +7,7 @@ import numpy as np
 from polar_env import Scenario
 from polar_env.arrays import TINY, Channels, Mask, PerUser, Real, squared
 from polar_env.model.components import components_of
-from polar_env.model.dynamics import Storage
+from polar_env.model.dynamics import Storage, initial_storage
 from polar_env.model.receivers import capacity
 from polar_env.model.scenario import ScenarioLike, as_scenario
 
@@ -21,15 +21,15 @@ POLARIZED_SHARE = 0.4
 class Reserves(NamedTuple):
     """The charge in each battery, in slots of consumption, and the room in each buffer, in bit/Hz.
 
-    A slot's supply is P/P_th for the first and R for the second. On both sides, with net = opening + supply, the user
+    A slot's supply is P/P_th for the first and R for the second. On both sides, with net = balance + supply, the user
     pays the penalty on relu(-net) and keeps clip(net, 0, capacity).
 
     Examples:
-        >>> Reserves.of("crowd", Storage(battery=np.full((1, 12), 5.0), queue=np.full((1, 12), 23.0))).opening[0, :, 0]
+        >>> Reserves.of("crowd", Storage(battery=np.full((1, 12), 5.0), queue=np.full((1, 12), 23.0))).balance[0, :, 0]
         array([ 4., -3.])
     """
 
-    opening: Real
+    balance: Real
     """[n, 2, K]: what would be left after this slot with no supply. It is negative where a penalty is due."""
     capacity: Real
     """[2, K]."""
@@ -41,18 +41,29 @@ class Reserves(NamedTuple):
         """The reserves of batteries and queues [n, K], after the slot's arrivals."""
         scenario = as_scenario(scenario)
         harvests, sizes = scenario.harvest_thresholds_w > 0, capacities(scenario)
-        opening = np.stack([(storage.battery - 1) * harvests, sizes[DATA] - storage.queue], 1)
-        return cls(opening, sizes, penalties(scenario))
+        balance = np.stack([(storage.battery - 1) * harvests, sizes[DATA] - storage.queue], 1)
+        return cls(balance, sizes, penalties(scenario))
 
     def fill(self, supply: Real | float = 0.0) -> Real:
         """The share of its capacity that each reserve holds after a supply [..., n, 2, K]; 0 if it has no capacity."""
-        return np.clip(self.opening + supply, 0, self.capacity) / (self.capacity + TINY)
+        return np.clip(self.balance + supply, 0, self.capacity) / (self.capacity + TINY)
 
 
 def capacities(scenario: Scenario) -> Real:
     """The most [2, K] that each reserve holds."""
     batteries = scenario.battery_slots * (scenario.harvest_thresholds_w > 0)
     return np.array([batteries, scenario.buffer_slots * scenario.rate_thresholds], float)
+
+
+def largest_demand(scenario: Scenario) -> Real:
+    """The most [2, K] that one slot takes from each reserve: a slot's consumption, and a burst of data."""
+    return np.array([scenario.harvest_thresholds_w > 0, scenario.rate_thresholds / scenario.arrival_probability], float)
+
+
+def is_start(scenario: Scenario, storage: Storage) -> bool:
+    """Whether all of these batteries and queues [n, K], as float32 observations show them, are a first slot's."""
+    start = initial_storage(scenario).after_arrivals(largest_demand(scenario)[DATA])
+    return bool((storage.battery == start.battery).all() and (storage.queue <= start.queue * (1 + 1e-6)).all())
 
 
 def penalties(scenario: Scenario) -> Real:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from agents.planning.curves import Curve
+from agents.planning.curves import DriftCurve
 from agents.planning.drift import CURVE_OPTIONS, DriftOptions, DriftPlusPenalty
-from agents.planning.episodes import play
 from agents.planning.reserves import priced_sides
 from polar_env import InputError
+from polar_env.data.rollout import Rollout
 from polar_env.data.sampler import generator
 from polar_env.data.traces import EpisodePool, Traces, episode_seeds
 from polar_env.model.scenario import ScenarioLike, as_scenario
@@ -54,14 +54,15 @@ def tune_drift_plus_penalty(
         raise InputError("there is nothing to tune: the scenario has no battery or buffer that averts a penalty")
     if iterations < 1 or pairs < 1:
         raise InputError(f"iterations and pairs must be 1 or more, got {iterations} and {pairs}")
-    agent, power = DriftPlusPenalty(scenario, DriftOptions(**options)), Curve._fields.index("power")
+    agent, power = DriftPlusPenalty(scenario, DriftOptions(**options)), DriftCurve._fields.index("power")
     logs, path, mean_square = np.log(agent.curves[0] + 1e-9), [], np.zeros(CURVE_OPTIONS.shape)
     for done in range(iterations):
         rng = generator(seed, "training", done)
         seeds, changes = episode_seeds(rng, pairs), rng.normal(size=(pairs, *logs.shape)) * sides[:, None]
         agent.curves = np.exp(logs + PROBE * np.concatenate([changes, -changes]))
-        traces = Traces(scenario, np.tile(seeds, 2), channels)
-        raised, lowered = np.reshape(sum(outcome.reward for _, _, outcome in play(agent, traces)), (2, pairs))
+        agent.reset()
+        steps = Rollout(Traces(scenario, np.tile(seeds, 2), channels)).play(agent.act)
+        raised, lowered = np.reshape(sum(step.outcome.reward for step in steps), (2, pairs))
         gradient = np.tensordot(raised - lowered, changes, 1)
         mean_square += (gradient**2 - mean_square) / min(done + 1, 8)
         logs = logs + FIRST_STEP * (1 - done / iterations) * gradient / np.sqrt(mean_square + 1e-12)
