@@ -1,5 +1,6 @@
 """Writing results without ever losing earlier ones: one writer at a time, and whole files or none."""
 
+import errno
 import hashlib
 import json
 import os
@@ -21,6 +22,8 @@ RECORD_FILE = "record.json"
 _LOCK = ".polar-swipt.lock"
 _RECORD_KINDS = {"sweep": "sweep", "agents": "evaluate", "machine": "benchmark"}
 """The key that tells each kind of record that does not state its kind."""
+_NO_LOCKS = {errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP}
+"""What network disks without locks answer."""
 _HOLDERS: dict[Path, int] = {}
 """The locks that this process holds, each with its thread."""
 
@@ -78,16 +81,16 @@ def writing_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
 @contextmanager
 def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
     """Hold a lock, which one thread may take again. Leave neither its file nor new, empty folders behind."""
-    from filelock import FileLock, Timeout
+    from filelock import Timeout
 
     lock_file = lock_file.resolve()
     if _HOLDERS.get(lock_file) == threading.get_ident():
         yield
         return
-    new_folders, lock = [folder for folder in lock_file.parents if not folder.exists()], FileLock(lock_file)
+    new_folders = [folder for folder in lock_file.parents if not folder.exists()]
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
+        lock = _acquired(lock_file)
     except Timeout:
         raise InputError(f"another run is writing to {guarded}; wait for it to end, or choose another --out") from None
     except OSError as error:
@@ -103,6 +106,20 @@ def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
         with suppress(OSError):
             for folder in new_folders:
                 folder.rmdir()
+
+
+def _acquired(lock_file: Path) -> Any:
+    """The system's lock or, on a disk that has none, a file whose presence stands for one."""
+    from filelock import FileLock, SoftFileLock
+
+    try:
+        (lock := FileLock(lock_file)).acquire(blocking=False)
+        return lock
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+    (soft_lock := SoftFileLock(f"{lock_file}.held")).acquire(blocking=False)
+    return soft_lock
 
 
 def _lock_of(path: Path) -> Path:
@@ -124,10 +141,21 @@ def _kind_in(folder: Path) -> str | None:
 
 
 def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
-    """Refuse to replace any of these files, unless `overwrite`."""
-    taken = [path for path in paths if path.exists()]
-    if taken and not overwrite:
-        raise InputError(f"{taken[0]} already exists; choose another --out, or pass --overwrite")
+    """Refuse to replace any of these files, unless `overwrite`. Even then, refuse one that cannot be replaced."""
+    for path in filter(Path.exists, paths):
+        if not overwrite:
+            raise InputError(f"{path} already exists; choose another --out, or pass --overwrite")
+        _move(path, path, path)
+
+
+def _move(source: Path, target: Path, named: Path) -> None:
+    """Rename a file. Windows refuses that, even to the same name, while another program has either one open."""
+    try:
+        source.replace(target)
+    except PermissionError:
+        raise InputError(
+            f"cannot replace {named}; close any program that has it open, or choose another --out"
+        ) from None
 
 
 @contextmanager
@@ -138,15 +166,41 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        partial.replace(path)
+        _move(partial, path, path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_files(folder: Path, contents: Mapping[str, Content]) -> None:
-    """Write all the files in full before any replaces an earlier one; they then land in the order given."""
-    with ExitStack() as stack:
-        partials = {name: stack.enter_context(replacing(folder / name)) for name in reversed(list(contents))}
+@contextmanager
+def _set_aside(paths: Iterable[Path]) -> Iterator[None]:
+    """Take these files away. They come back, in place of any new ones, if the block ends with an error."""
+    earlier = {path: path.with_name(f".earlier-{os.getpid()}-{path.name}") for path in paths}
+    vacated = []
+    try:
+        for path, aside in earlier.items():
+            if path.exists():
+                _move(path, aside, path)
+            vacated.append(path)
+        yield
+    except BaseException:
+        for path in reversed(vacated):
+            path.unlink(missing_ok=True)
+            if earlier[path].exists():
+                earlier[path].replace(path)
+        raise
+    for aside in earlier.values():
+        aside.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, contents: Mapping[str, Content], obsolete: Iterable[str] = ()) -> None:
+    """Write all the files in full before any replaces an earlier one; they then land in the order given.
+
+    Files that come with a record replace the earlier ones, and the `obsolete`, all together or not at all. The old
+    record goes first and the new one comes last, so not even a kill leaves one beside another run's tables.
+    """
+    names = sorted(contents, key=lambda name: name == RECORD_FILE)
+    with ExitStack() as earlier, ExitStack() as stack:
+        partials = {name: stack.enter_context(replacing(folder / name)) for name in reversed(names)}
         for name, content in contents.items():
             if isinstance(content, bytes):
                 partials[name].write_bytes(content)
@@ -155,6 +209,8 @@ def write_files(folder: Path, contents: Mapping[str, Content]) -> None:
             else:
                 with partials[name].open("wb") as file:
                     file.writelines(content)
+        if RECORD_FILE in contents:
+            earlier.enter_context(_set_aside(folder / name for name in (RECORD_FILE, *names, *obsolete)))
 
 
 def json_bytes(value: Any) -> bytes:

@@ -1,6 +1,8 @@
 """One writer at a time, and nothing left behind."""
 
+import errno
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -88,3 +90,52 @@ def test_a_table_in_pieces_is_the_whole_table():
     assert (
         b"".join(csv_chunks([table[:2], table[2:]])) == csv_bytes(table) == b"name,value\n'=1+1,-1.5\nb,2.0\n'-c,3.0\n"
     )
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_disk_without_locks_still_has_one_writer(monkeypatch, code):
+    def flock(descriptor, operation):
+        raise OSError(code, os.strerror(code))
+
+    def write():
+        with writing_folder(Path("out"), "evaluate"):
+            write_files(Path("out"), {"a": b"1"})
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with writing_folder(Path("out"), "evaluate"), ThreadPoolExecutor() as threads:
+        write()
+        with pytest.raises(InputError, match="another run"):
+            threads.submit(write).result()
+    write()
+    assert names("out") == ["a"]
+
+
+@pytest.mark.parametrize("held", ["a.csv", "b.pdf", "c.png", "record.json"])
+def test_a_file_open_in_a_viewer_leaves_the_earlier_results_whole(monkeypatch, held):
+    old, replace = dict.fromkeys(("a.csv", "b.pdf", "c.png", "record.json"), b"old"), Path.replace
+
+    def as_on_windows(source, target):
+        if held in (source.name, target.name):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(source, target)
+
+    write_files(Path(), old)
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with pytest.raises(InputError, match=f"cannot replace {held}; close"):
+        write_files(Path(), dict.fromkeys(("record.json", "new.csv", "a.csv", "b.pdf"), b"new"), obsolete=["c.png"])
+    with pytest.raises(InputError, match=held), writing_folder(Path(), "evaluate", old, overwrite=True):
+        pytest.fail("the work began")
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == old
+
+
+def test_a_record_is_never_beside_another_runs_table(monkeypatch):
+    def watched(source, target):
+        replace(source, target)
+        found = {path.name: path.read_bytes() for path in Path().glob("[ar]*")}
+        assert "record.json" not in found or found.get("a.csv") == found["record.json"]
+
+    write_files(Path(), {"record.json": b"old", "a.csv": b"old"})
+    replace = Path.replace
+    monkeypatch.setattr(Path, "replace", watched)
+    write_files(Path(), {"record.json": b"new", "a.csv": b"new"})
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"record.json": b"new", "a.csv": b"new"}
