@@ -195,6 +195,34 @@ def test_a_saved_model_acts_as_it_did(algorithm, policy, keywords):
     np.testing.assert_array_equal(read, live)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "form", "flat"),
+    [
+        (PPO, "compact", True),
+        (SAC, "full", True),
+        (SAC, "compact", True),
+        (TD3, "per-user", True),
+        (SAC, "per-user", False),
+    ],
+)
+def test_a_model_does_not_act_without_the_normalizer_of_its_training(algorithm, form, flat):
+    name = f"PolarSWIPT-Indoor-{form.title().replace('-', '')}-v0".replace("-Full", "")
+    keywords = {"n_steps": 4, "batch_size": 4, "n_epochs": 1} if algorithm is PPO else {"buffer_size": 8}
+    for normalises in (False, True):
+        env = make_vec_env(lambda: gym.make(name, **({} if flat else {"flat": False})), seed=0)
+        env = VecNormalize(env) if normalises else env
+        model = algorithm("MlpPolicy" if flat else "MultiInputPolicy", env, policy_kwargs={"net_arch": [8]}, **keywords)
+        model.learn(4).save("model")
+        expected = agents.from_sb3(model, "indoor").act(OBSERVATIONS)
+        for source in ("model.zip", algorithm.load("model")):
+            if normalises:
+                with pytest.raises(InputError, match="trained under VecNormalize"):
+                    agents.from_sb3(source, "indoor")
+                assert not np.allclose(agents.from_sb3(source, "indoor", False).act(OBSERVATIONS), expected)
+            agent = agents.from_sb3(source, "indoor", env if normalises else None)
+            np.testing.assert_array_equal(agent.act(OBSERVATIONS), expected)
+
+
 class OwnExtractor(FlattenExtractor):
     pass
 

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Box, Dict, Space
 
 from agents.rl.adapter import FormAgent
-from agents.rl.sb3_files import read_normalizer, read_policy
+from agents.rl.sb3_files import LAST_OBSERVATIONS, read_normalizer, read_policy
 from polar_env import Agent, InputError, Scenario
 from polar_env.arrays import Array
 from polar_env.envs.forms.table import ONE_STEP_VIEWS, view_class
@@ -63,6 +64,23 @@ def _form_of(model: Any, scenario: Scenario, appended: int) -> tuple[str, bool]:
     raise InputError(f"the model's observation and action have shapes {found}; this scenario has {choices}")
 
 
+def _is_raw(observations: Any, scenario: Scenario, form: str, users: int) -> bool:
+    """Whether observations [n, size] obey a rule that the env's own do, and that normalising them breaks.
+
+    In the full form each user's channel has unit power. In the others, the users' first features are the logarithms
+    of their gains over the geometric mean, which add up to 0.
+    """
+    if observations is None:
+        return False
+    if form == "full":
+        channels = observations[:, : 8 * users * scenario.num_antennas].reshape(len(observations), users, -1)
+        return bool(np.isclose((channels**2).mean(-1), 0.5, rtol=1e-4).mean() > 0.5)
+    if not isinstance(observations, dict) and (layout := view_class(form, scenario).layout):
+        observations = layout.structured(observations, users)
+    gains = observations["users"][..., 0] if isinstance(observations, dict) else observations[:, :users]
+    return bool(np.median(abs(gains.sum(1))) < 1e-5 * users and gains.any())
+
+
 def from_sb3(
     model: Any, scenario: ScenarioLike = "paper", normalizer: Any = None, *, ranges: Ranges | None = None
 ) -> Agent:
@@ -71,7 +89,7 @@ def from_sb3(
     Args:
         model: a model, a policy, or the path of the zip file that `model.save` wrote. Reading a file runs no code.
         normalizer: the `VecNormalize` that it was trained under, or the path that its `save` wrote. By default it is
-            the model's own, if it holds one.
+            the model's own, and a model that may have lost one is refused. False says that it needs none.
         ranges: those of the `VaryScenario` that it was trained under.
 
     Example:
@@ -83,7 +101,7 @@ def from_sb3(
     """
     scenario = Scenario.load(scenario)
     if isinstance(model, str | os.PathLike):
-        model = read_policy(model, has_normalizer=normalizer is not None)
+        model = read_policy(model)
     if not hasattr(model, "predict"):
         raise InputError(f"from_sb3 takes a model, a policy or a path, got {type(model).__name__}; see from_policy")
     if normalizer is None and hasattr(model, "get_vec_normalize_env"):
@@ -92,10 +110,20 @@ def from_sb3(
         normalizer = read_normalizer(normalizer)
     if normalizer and _shapes(normalizer.observation_space) != _shapes(model.observation_space):
         raise InputError("the normalizer's observations have another shape than the model's; it is from another run")
-    policy = getattr(model, "policy", model)
+    policy, last = getattr(model, "policy", model), [getattr(model, name, None) for name in LAST_OBSERVATIONS]
+    users = getattr(policy, "users", scenario.num_users)
     if hasattr(policy, "for_users"):
         model = policy.for_users(scenario.num_users) if policy.users != scenario.num_users and not normalizer else model
     form, flat = _form_of(model, scenario, len(ranges or ()))
+    seen, original = last
+    # PPO and A2C keep an original observation only under a VecNormalize, but SAC and TD3 always keep one.
+    if normalizer is None and original is not None and not _is_raw(seen, scenario, form, users):
+        raise InputError(
+            "the model seems to have been trained under VecNormalize; pass that, or the file that it saved, as "
+            "normalizer=. If its observations were not normalised, pass normalizer=False"
+        )
     is_recurrent = hasattr(policy, "lstm_actor")
-    predictor = (RecurrentPredictor if is_recurrent else Predictor)(model, normalizer and normalizer.normalize_obs)
+    predictor = (RecurrentPredictor if is_recurrent else Predictor)(
+        model, normalizer.normalize_obs if normalizer else None
+    )
     return FormAgent(scenario, predictor, form, flat=flat, ranges=ranges)

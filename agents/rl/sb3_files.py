@@ -24,6 +24,8 @@ from polar_env import InputError
 from polar_env.envs.forms.view import GraphLayout
 from polar_env.errors import describe
 
+LAST_OBSERVATIONS = ("_last_obs", "_last_original_obs")
+"""Where a model keeps the last observations of its training: as it saw them, and as the env gave them."""
 _ARRAY_PARTS = {"_reconstruct", "scalar", "_frombuffer", "ndarray", "dtype"}
 _ARRAY_MODULES = {
     "numpy",
@@ -100,16 +102,16 @@ def _known(name: str, value: Any, modules: set[str], path: Path) -> Any:
     return value
 
 
-def read_policy(path: str | os.PathLike[str], has_normalizer: bool) -> Any:
-    """The policy in the zip file that a model's `save` wrote. As there, the suffix may be left out."""
+def read_policy(path: str | os.PathLike[str]) -> Any:
+    """The policy in the zip file that a model's `save` wrote, with the model's `LAST_OBSERVATIONS` as attributes.
+
+    As in `save`, the suffix may be left out.
+    """
     import torch
 
     file = Path(path) if Path(path).is_file() or Path(path).suffix == ".zip" else Path(f"{os.fspath(path)}.zip")
     with _reading(file, "Stable-Baselines3 model"), zipfile.ZipFile(file) as archive:
         data = json.loads(archive.read("data"))
-        # PPO and A2C keep an original observation only under a VecNormalize.
-        if "n_steps" in data and "buffer_size" not in data and data.get("_last_original_obs") and not has_normalizer:
-            raise InputError(f"{file} was trained under VecNormalize; pass the file that it saved as normalizer=")
         policy_class = _known("its policy", _entry(data, "policy_class"), _POLICY_MODULES, file)
         keywords = {
             name: _known(name, value, _PART_MODULES, file)
@@ -120,6 +122,7 @@ def read_policy(path: str | os.PathLike[str], has_normalizer: bool) -> Any:
         with torch.random.fork_rng(devices=[]):
             policy = policy_class(*spaces, lambda _: 0.0, **({"use_sde": True} if data["use_sde"] else {}) | keywords)
         policy.load_state_dict(torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True))
+        vars(policy).update({name: _entry(data, name) for name in LAST_OBSERVATIONS})
     return policy
 
 
