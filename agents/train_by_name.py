@@ -1,22 +1,20 @@
 """Training a built-in agent by its name, or a user's network by its class."""
 
-import inspect
 import json
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from agents.registry import AgentLike, learner_of, name_of, recipe_class_of
 from agents.training.checkpoint import load
 from agents.training.recipes import Recipe
 from agents.training.trainer import Row, run_training
+from agents.training.users_code import code_hashes
 from polar_env import ChannelFile, InputError, Scenario
-from polar_env.model.components import REGISTRIES
 from polar_env.model.scenario import ScenarioLike
 from polar_env.settings import FieldError
-from polar_env.storage import fingerprint, writing_folder
+from polar_env.storage import writing_folder
 
 
 def recipe_of(name: AgentLike, scenario: ScenarioLike | None = None, **settings: Any) -> Recipe:
@@ -86,6 +84,9 @@ def train(
             raise InputError(f"from_scratch has no effect on {agent}, which never begins from shipped weights unasked")
         if getattr(learner, "fine_tunes", False) and not (start or from_scratch):
             start = load(agent, scenario, None)
+        identity: dict[str, Any] = {} if isinstance(name, str) else {"network_options": options}
+        if hashes := code_hashes(scenario, None if isinstance(name, str) else name):
+            identity["code_hashes"] = hashes
         return run_training(
             agent,
             learner,
@@ -97,7 +98,7 @@ def train(
             start=start,
             overwrite=overwrite,
             report=report,
-            identity=_users_code(name, scenario) | ({} if isinstance(name, str) else {"network_options": options}),
+            identity=identity,
         )
 
 
@@ -106,13 +107,3 @@ def _as_stored(options: Mapping[str, Any]) -> dict[str, Any]:
         return json.loads(json.dumps(dict(options), allow_nan=False))
     except (TypeError, ValueError) as error:
         raise InputError(f"network_options must be numbers, text, lists or dicts ({error})") from None
-
-
-def _users_code(name: AgentLike, scenario: Scenario) -> dict[str, Any]:
-    """A hash of the source of the user's network and components, so that a run is not resumed after an edit."""
-    sources = []
-    for code in (name, *(registry.chosen(scenario).target for registry in REGISTRIES)):
-        if not getattr(code, "__module__", "polar_env").startswith("polar_env"):
-            with suppress(OSError, TypeError):  # What was typed at a prompt has no source.
-                sources.append(inspect.getsource(cast(type, code)))
-    return {"code": fingerprint(sources)} if sources else {}

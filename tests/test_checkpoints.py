@@ -11,6 +11,7 @@ from helpers import DATA
 
 import agents
 from agents.training.checkpoint import PRETRAINED, checkpoint_under, locate
+from agents.training.hints import shell_word
 from agents.training.weights_file import Checkpoint
 from polar_env import InputError, Scenario
 
@@ -117,3 +118,15 @@ for name in (name for name, entry in AGENTS.items() if entry.learner):
 """
     finished = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "on_windows"),
+    [("my runs/a&b", '"my runs/a&b"'), ("C:\\a b\\", '"C:\\a b\\\\"'), ('x="a,b"', '"x=""a,b"""'), ("it's", '"it\'s"')],
+)
+def test_a_printed_word_reads_back_in_either_shell(monkeypatch, text, on_windows):
+    assert shlex.split(shell_word(text)) == [text]
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        word = shell_word(text)
+    assert word == on_windows

@@ -1,23 +1,28 @@
 """A user's torch network gets all that `gnn` gets."""
 
 import re
+import runpy
 import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT
+from helpers import DATA, ROOT
 from torch import nn
 
 import agents
 from agents.training.weights_file import Checkpoint
-from polar_env import InputError, Scenario, observation_from_channels, sample_channels, score
+from polar_env import InputError, Scenario, evaluate, load_plugin, observation_from_channels, sample_channels, score
 from polar_env.data.sampler import ChannelSampler, generator
+from polar_env.model.objectives import OBJECTIVES
 
 SMALL = Scenario.load("indoor", num_users=2, antennas_x=2, antennas_z=1)
 TIMED = Scenario.load("office", num_users=2, antennas_x=2, antennas_z=1, slots=6)
+TINY = SMALL.replace(num_users=1, antennas_x=1)
 FLAGS = "--scenario indoor --num-users 2 --antennas-x 2 --antennas-z 1"
 RECIPE = {"iterations": 6, "validate_every": 2, "validation_episodes": 8, "batch_size": 8}
 OBSERVATIONS = observation_from_channels(sample_channels(SMALL, 5, 0))
@@ -187,3 +192,81 @@ def test_a_run_is_not_resumed_with_an_edited_network(cli, monkeypatch):
     assert "before it was edited" in cli(line)[2]
     Path("net.py").write_text(code)
     assert "iteration 2/4" not in (out := cli(line)[1]) and "iteration 4/4" in out
+
+
+SOURCES = {
+    "net.py": """
+import torch
+from own_layers import squash
+
+SLOPE = 0.5
+
+class Net(torch.nn.Linear):
+    def __init__(self, scenario):
+        super().__init__(34, 18)
+        self.activation = torch.nn.ReLU()
+
+    def forward(self, x):
+        return squash(SLOPE * super().forward(self.activation(x)))
+
+x = "unrelated"
+""",
+    "own_layers.py": "def squash(x):\n    return x.tanh()\n",
+    "plugin.py": """
+import polar_env
+
+SETTINGS = {}
+SETTINGS["share"] = 0.4
+
+def scaled(factor):
+    return lambda scenario, rates, *_: factor * SETTINGS["share"] * rates.sum(-1)
+
+polar_env.register_objective("own", scaled(1.0))
+""",
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "edited"),
+    [
+        ("net.py", "ReLU", "Tanh", "the network Net"),
+        ("net.py", "0.5", "0.25", "the network Net"),
+        ("own_layers.py", "tanh", "sin", "the network Net"),
+        ("plugin.py", "0.4", "0.25", "the objective 'own'"),
+        ("plugin.py", "1.0", "0.75", "the objective 'own'"),
+        ("net.py", "unrelated", "as unrelated", None),
+        ("net.py", "    def forward", "    # A comment.\n\n    def forward", None),
+    ],
+)
+def test_an_edit_marks_the_weights_and_stops_a_resume(monkeypatch, tmp_path, file, old, new, edited):
+    def loaded():
+        load_plugin("plugin.py")
+        sys.modules.pop("own_layers", None)
+        return runpy.run_path(str(tmp_path / "net.py"), run_name="net")["Net"], SMALL.varied(objective="own")
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(OBJECTIVES, "entries", OBJECTIVES.entries.copy())
+    for name, text in SOURCES.items():
+        Path(name).write_text(text)
+    with pytest.raises(KeyboardInterrupt):
+        agents.train(*loaded(), "run", report=stop_at_two, **RECIPE)
+    Path(file).write_text(SOURCES[file].replace(old, new))
+    network, scenario = loaded()
+    notes = evaluate({"mine": agents.make(network, scenario, checkpoint="run")}, scenario, 2).outcomes["mine"].notes
+    assert list(notes[1:]) == ([f"{edited} has been edited since these weights were trained"] if edited else [])
+    if edited:
+        with pytest.raises(InputError, match="before it was edited"):
+            agents.train(network, scenario, "run", **RECIPE)
+    else:
+        assert Checkpoint.read(agents.train(network, scenario, "run", **RECIPE)).finished
+
+
+def test_runs_of_format_versions_2_and_3_resume_and_the_later_one_knows_its_code():
+    network = runpy.run_path(str(DATA / "formats/network.txt"), run_name="net")["Net"]
+    for version in (2, 3):
+        run = shutil.copytree(DATA / f"formats/network-run-v{version}", f"run{version}")
+        edited = type("Net", (network,), {"forward": lambda self, x: -network.forward(self, x)})
+        for candidate, count in ((network, 1), (edited, version - 1)):
+            assert len(agents.make(candidate, TINY, checkpoint=run).checkpoint_notes) == count
+        agents.train(network, TINY, run, **RECIPE)
+        assert pd.read_csv(f"{run}/curve.csv")["iteration"].tolist() == [2, 4, 6]

@@ -1,10 +1,25 @@
 """The commands that messages offer. Each works when pasted into a shell."""
 
+import re
 import shlex
+import sys
 
 from polar_env import Scenario
 from polar_env.model.components import plugin_files
 from polar_env.model.effects import unused_fields
+
+
+def shell_word(text: str) -> str:
+    """One argument of a command. It gets double quotes where they serve, since cmd.exe knows no others.
+
+    >>> print(shell_word("my runs/a"), shell_word("gnn,checkpoint=a"))
+    "my runs/a" gnn,checkpoint=a
+    """
+    if shlex.quote(text) == text:
+        return text
+    if sys.platform != "win32" and re.search(r'["$`\\!]', text):
+        return shlex.quote(text)
+    return '"' + re.sub(r'(\\+)("|$)', r"\1\1\2", text).replace('"', '""') + '"'
 
 
 def scenario_words(scenario: Scenario) -> list[str]:
@@ -26,4 +41,4 @@ def train_command(agent: str, scenario: Scenario) -> str:
     >>> train_command("gnn", Scenario.load("indoor", num_users=6))
     'polar-swipt train --agent gnn --scenario indoor --num-users 6'
     """
-    return shlex.join(["polar-swipt", "train", "--agent", agent, *scenario_words(scenario)])
+    return " ".join(map(shell_word, ["polar-swipt", "train", "--agent", agent, *scenario_words(scenario)]))

@@ -25,7 +25,7 @@ Row = dict[str, float]
 _HASHED = {
     "channels": "on other channels",
     "start": "that began from other weights",
-    "code": "of your network or plugin before it was edited",
+    "code_hashes": "of your network or plugin before it was edited",
 }
 """The settings that are hashes, with what a difference in each means."""
 
@@ -113,6 +113,7 @@ def _unfinished(
         return None  # It stopped before its first validation, and left nothing to keep.
     defaults = {name: field.default for name, field in type(recipe).model_fields.items()}
     before = {"agent": saved.agent, **saved.scenario.model_dump(), **defaults, **saved.recipe}
+    before.setdefault("code_hashes", settings.get("code_hashes"))  # Earlier format versions have none.
     for name, value in {"agent": agent, **scenario.model_dump(), **settings}.items():
         if before.get(name) != value:
             difference = _HASHED.get(name, f"with {name}={before.get(name)}, not {value}")

@@ -150,3 +150,4 @@ class UsersAgent(NetworkAgent):
         if has_memory:
             self.reset = network.reset
         super().__init__(scenario, network, checkpoint, device, None if has_memory else 64 * input_size(scenario))
+        self.checkpoint_notes = checkpoint.notes(scenario, network_class)

@@ -11,13 +11,14 @@ import safetensors
 import safetensors.numpy
 
 from agents.training.hints import train_command
+from agents.training.users_code import code_hashes
 from polar_env import InputError, Scenario
 from polar_env.arrays import Array
 from polar_env.data.seen import SeenDraws
 from polar_env.errors import check_version, describe
 from polar_env.model.effects import unused_fields
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS_FILE = "weights.safetensors"
 RESUME_FILE = "resume.safetensors"
 _KEY = "polar-swipt"
@@ -83,8 +84,12 @@ class Checkpoint:
         """A hash of the tensors."""
         return _digest(self.tensors)
 
-    def notes(self, scenario: Scenario) -> list[str]:
-        """What a reader must know of these weights' results on `scenario`; nothing, if they were made for it."""
+    def notes(self, scenario: Scenario, network: type | None = None) -> list[str]:
+        """What a reader must know of these weights' results on `scenario`; nothing, if they were made for it.
+
+        Args:
+            network: the class that is to run them, if it is a user's.
+        """
         notes = []
         if not self.finished:
             notes.append(
@@ -93,6 +98,11 @@ class Checkpoint:
         differs = scenario.differences(self.scenario).keys() - unused_fields(scenario).keys()
         if differs and not self.recipe.get("spread"):
             notes.append(f"trained on another scenario ({self.scenario})")
+        if trained_with := self.recipe.get("code_hashes"):
+            edited = [
+                title for title, now in code_hashes(scenario, network).items() if trained_with.get(title, now) != now
+            ]
+            notes += [f"{title} has been edited since these weights were trained" for title in edited]
         if self.trained_on is not None and self.trained_on.files:
             notes.append("trained on a channel file whose draws it did not record")
         return notes
