@@ -11,7 +11,7 @@ from helpers import ROOT, played
 from scipy import stats
 
 import agents
-from polar_env import Results, Scenario, evaluate, sample_channels
+from polar_env import InputError, Results, Scenario, evaluate, sample_channels
 from polar_env.evaluation.figure import comparison
 from polar_env.evaluation.statistics import mean_of, share_of
 from polar_env.storage import write_files
@@ -217,3 +217,28 @@ def test_a_full_disk_loses_no_earlier_file(monkeypatch):
     with pytest.raises(OSError, match="No space"):
         write_files(Path(), {"a": b"too much", "b": b"new"})
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"a": b"old", "b": b"old"}
+
+
+@pytest.mark.parametrize("name", ["rzf", "gnn", "ppo"])
+def test_an_agent_made_for_another_preset_is_refused(name):
+    with pytest.raises(InputError, match=r"made for the scenario \(indoor\), not for \(paper\)"):
+        evaluate({"forgetful": agents.make(name, "indoor")}, episodes=2)
+
+
+def test_an_agent_made_for_other_settings_is_marked():
+    class Holder:
+        def __init__(self, scenario):
+            self.inner = agents.make("rzf")
+
+        def act(self, observation):
+            return self.inner.act(observation)
+
+    noisy = Scenario.load("indoor", estimation_nmse_db=-10)
+    made = {"robust": agents.make("rzf", noisy), "holder": Holder} | compared("rzf", "gnn")
+    summary = evaluate(made, noisy, 20).summary
+    assert summary["notes"].tolist() == [
+        "",
+        *(f"made for another scenario ({x})" for x in ("paper", "indoor", "indoor")),
+    ]
+    assert summary["reward"][0] > summary["reward"][2]
+    assert evaluate(compared("rzf"), Scenario.load("indoor", slots=2), 2).summary["notes"].item() == ""

@@ -9,7 +9,16 @@ from helpers import DATA
 from scipy.io import loadmat, savemat
 
 import agents
-from polar_env import Design, InputError, Scenario, evaluate, observation_from_channels, sample_channels, score_design
+from polar_env import (
+    ChannelFile,
+    Design,
+    InputError,
+    Scenario,
+    evaluate,
+    observation_from_channels,
+    sample_channels,
+    score_design,
+)
 
 SCENARIO = Scenario.load("indoor", num_users=3, antennas_x=2, antennas_z=2)
 CHANNELS = sample_channels(SCENARIO, 5, 0, "evaluation")
@@ -87,6 +96,9 @@ def test_a_design_under_the_budget_is_scored_as_it_stands(arrange):
         ({"splits": designs()["splits"] * np.nan}, "finite"),
         ({"phases": designs()["phases"] * 1j}, "real numbers"),
         ({"beams": designs()["beams"][:, :2]}, r"needs beams \[5, 3, 4\]"),
+        ({"phases": np.degrees(designs()["phases"])}, "as degrees do"),
+        ({"channels": 1.1 * CHANNELS}, "channels in mine.npz are not those"),
+        ({"channels": CHANNELS * np.array([1, 1, 0])[:, None, None, None]}, "channels in mine.npz are not those"),
         ({"phases": None}, "need phases"),
         ({"polar_swipt_designs_version": 2}, "upgrade"),
         ({name: array[:4] for name, array in designs().items()}, "holds 4 designs"),
@@ -101,6 +113,37 @@ def test_bad_designs_are_refused_before_any_agent_acts(change, words):
 
     with pytest.raises(InputError, match=words):
         evaluate({"idle": Idle(), "mine": "mine.npz"}, SCENARIO, 5)
+
+
+@pytest.mark.parametrize("kind", ["npz", "mat"])
+@pytest.mark.parametrize("dropped", [(), ("record",), ("estimates",)])
+def test_designs_made_on_the_true_channels_are_refused_under_an_estimation_error(kind, dropped):
+    evaluate({"x": agents.make("rzf", SCENARIO)}, SCENARIO, 5, keep_designs="npz").save("out", figures=False)
+    with np.load("out/designs-x.npz") as saved:
+        kept = {name: saved[name] for name in saved.files if name not in dropped}
+    savemat("mine.mat", kept), np.savez("mine.npz", **kept)
+    assert evaluate({"x": f"mine.{kind}"}, SCENARIO).summary["notes"].item() == ""
+    with pytest.raises(InputError, match=r"estimation.(error|nmse_db=None)"):
+        evaluate({"x": f"mine.{kind}"}, SCENARIO.replace(estimation_nmse_db=-10))
+    notes = evaluate({"x": f"mine.{kind}"}, SCENARIO.replace(rate_threshold=3)).summary["notes"].item()
+    assert ("made for another scenario" in notes) == ("record" not in dropped)
+
+
+def test_designs_are_scored_on_their_files_own_noisy_draws():
+    noisy = SCENARIO.replace(estimation_nmse_db=-10)
+    first = evaluate({"x": agents.make("rzf", noisy)}, noisy, 5, keep_designs="npz")
+    first.save("out", figures=False)
+    own = ChannelFile("out/designs-x.npz", noisy, variable="channels")
+    row = evaluate({"x": "out/designs-x.npz"}, noisy, channels=own).summary.iloc[0]
+    assert (row["reward"], row["notes"]) == (pytest.approx(first.summary["reward"].item(), rel=1e-4), "")
+
+
+def test_a_row_says_what_its_file_cannot_show():
+    np.savez("bare.npz", **designs()), np.savez("half.npz", **designs(), channels=CHANNELS)
+    files = {"bare": "bare.npz", "half": "half.npz"}
+    assert [bool(notes) for notes in evaluate(files, SCENARIO).summary["notes"]] == [True, False]
+    bare, half = evaluate(files, SCENARIO.replace(estimation_nmse_db=-10)).summary["notes"]
+    assert "no channels" in bare and "no estimates" in half and "no channels" not in half
 
 
 def test_a_file_that_reads_in_two_ways_is_refused():

@@ -21,7 +21,7 @@ from polar_env.evaluation import figure
 from polar_env.evaluation.columns import OnDisk
 from polar_env.evaluation.latex import latex_table
 from polar_env.evaluation.outcome import Outcome
-from polar_env.evaluation.statistics import gap_of, mean_of, student_quantile
+from polar_env.evaluation.statistics import gap_of, mean_of, share_of
 from polar_env.plotting import agent_styles
 
 MIXED = Scenario.load(
@@ -150,9 +150,16 @@ def test_a_long_run_lives_on_disk_with_the_same_results(monkeypatch):
         pd.testing.assert_frame_equal(results.summary[untimed], held.summary[untimed], rtol=1e-9)
 
 
-def test_students_quantile_matches_scipy():
-    freedoms = [*range(1, 70), 1000, 10**8]
-    assert list(map(student_quantile, freedoms)) == pytest.approx(stats.t.ppf(0.975, freedoms), rel=2e-8)
+def test_every_interval_holds_the_spread_between_seeds():
+    """Within a run all episodes are alike, so an interval is that of the three runs' means alone."""
+    values = np.repeat([[1.0], [2.0], [6.0]], 50, axis=1)
+    expected = stats.ttest_1samp([1, 2, 6], 0).confidence_interval()
+    assert mean_of(values)[1:] == pytest.approx(expected)
+    assert gap_of(values, np.zeros((1, 50)))[1:] == pytest.approx(expected)
+    assert gap_of(np.zeros((1, 50)), values)[1:] == pytest.approx([-expected.high, -expected.low])
+    shares = np.array([0.4, 0.5, 0.6])
+    flags = np.arange(100_000) < 100_000 * shares[:, None]
+    assert share_of(flags)[1:] == pytest.approx(stats.ttest_1samp(shares, 0).confidence_interval(), abs=1e-4)
 
 
 def test_pieces_do_not_change_an_interval(monkeypatch):
@@ -204,6 +211,22 @@ def test_a_cut_or_sorted_table_is_refused(damage):
         Results.load("out")
 
 
+def test_tables_beside_another_runs_record_are_refused():
+    for seed in (0, 1):
+        evaluate(compared("mrt"), "indoor", 3, seed).save(f"out{seed}", figures=False)
+    shutil.copy("out1/episodes.csv", "out0")
+    with pytest.raises(InputError, match="not those of the run in record"):
+        Results.load("out0")
+
+
+def test_the_printed_tables_fit_a_redirected_windows_console():
+    runs = {"mine": [agents.make("random", seed=seed) for seed in (0, 1)]}
+    text = str(
+        evaluate(runs | {"rzf": agents.make("rzf"), "bad": object()}, "paper", 6, reference="mine", priced_bound=False)
+    )
+    assert text.encode("cp1252").decode("cp1252") == text
+
+
 def test_columns_may_be_added_or_moved():
     results = evaluate(compared("mrt"), "indoor", 3)
     results.save("out", figures=False)
@@ -225,8 +248,8 @@ def test_stored_results_open_whatever_their_settings_and_save_again():
     pd.testing.assert_frame_equal(Results.load("new").summary, old.summary)
 
 
-def test_format_version_2_opens_whole():
-    for name in ("results-v2", "results-sequential-v2"):
+def test_format_versions_2_and_3_open_whole():
+    for name in ("results-v2", "results-v3", "results-sequential-v2"):
         results = Results.load(DATA / "formats" / name)
         for table, found in (("summary", results.summary), ("episodes", results.episodes)):
             stored = pd.read_csv(DATA / "formats" / name / f"{table}.csv").select_dtypes("number").dropna(axis=1)

@@ -13,6 +13,7 @@ from polar_env.data.seen import SeenDraws
 from polar_env.errors import InputError, describe
 from polar_env.evaluation.entrant import AgentFailure, Entrant, Place, Tally, Traits
 from polar_env.model.checks import checked_action
+from polar_env.model.effects import unused_fields
 from polar_env.model.encoding import action_size, observation_size
 from polar_env.model.scenario import Scenario
 
@@ -23,6 +24,7 @@ class Agent(Protocol):
     It is given one observation at a time, unless it has `batched = True`. If it has `reset()`, that is called before
     each episode or batch of episodes. On a sequential scenario, `one_step = True` asks for the observation without
     its batteries and queues. If it has a whole number `solver_failures`, the rise in that number is reported.
+    If its `scenario` is not the evaluated one, its row is marked; if that is built on another preset, it is refused.
 
     Examples:
         >>> import polar_env
@@ -90,12 +92,14 @@ class Player(Entrant):
             self._width = self._channel_part if scenario.sequential and _is_one_step(agent) else None
             self._failures_before = getattr(agent, "solver_failures", 0)
             parts = _with_wrapped(agent)
-            self.tally.notes = tuple(
-                dict.fromkeys(str(x) for part in parts for x in getattr(part, "checkpoint_notes", ()))
-            )
+            notes = [str(note) for part in parts for note in getattr(part, "checkpoint_notes", ())]
             seen = [part.trained_on for part in parts if isinstance(getattr(part, "trained_on", None), SeenDraws)]
             self.tally.batch_size = 0
-            return Traits(self._batched, _threads_of(agent), tuple(seen))
+            traits = Traits(self._batched, _threads_of(agent), tuple(seen))
+        _require_same_preset(agent, scenario)
+        notes += [note for part in parts for note in scenario_notes(getattr(part, "scenario", None), scenario)]
+        self.tally.notes = tuple(dict.fromkeys(notes))
+        return traits
 
     def reset(self, place: Place) -> None:
         if self._resets:
@@ -163,6 +167,31 @@ class Player(Entrant):
             raise AgentFailure(f"{self._position.place}: {describe(error)}") from error
         finally:
             self._position.leave()
+
+
+def scenario_notes(made_for: object, scenario: Scenario) -> list[str]:
+    """The mark of what was made for another scenario than the evaluated one. A one-step scenario ignores time.
+
+    >>> scenario_notes(Scenario.load("indoor"), Scenario.load("indoor", estimation_nmse_db=-10))
+    ['made for another scenario (indoor)']
+    """
+    if not isinstance(made_for, Scenario):
+        return []
+    scenario = scenario if made_for.sequential else scenario.one_step()
+    differs = scenario.differences(made_for).keys()
+    return [f"made for another scenario ({made_for})"] if differs and differs - unused_fields(scenario).keys() else []
+
+
+def _require_same_preset(agent: Any, scenario: Scenario) -> None:
+    """A few other values may be meant, as in a design that ignores an impairment. Another preset is a mistake."""
+    made_for: Any = getattr(agent, "scenario", None)
+    if not scenario_notes(made_for, scenario):
+        return
+    if made_for.one_step().nearest_preset()[0] != scenario.one_step().nearest_preset()[0]:
+        raise InputError(
+            f"the agent {type(agent).__name__} was made for the scenario ({made_for}), not for ({scenario}); "
+            "give both the same one, as in evaluate({name: agents.make(name, scenario)}, scenario)"
+        )
 
 
 def _with_wrapped(agent: Any) -> list[Any]:

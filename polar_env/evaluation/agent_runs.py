@@ -77,9 +77,9 @@ class AgentRuns:
                 raise InputError(f"{file.path} holds {file.count} designs, but there are {episodes.count} episodes")
         trained = [(run, seen) for run in self for seen in run.traits.trained_on]
         counts = [0] * len(trained)
-        for place, channels, _ in episodes.seen() if files or trained else ():
+        for place, channels, observations in episodes.seen() if files or trained else ():
             for file in files:
-                file.check(channels, place)
+                file.check(channels, observations, place)
             counts = [count + seen.count(channels) for count, (_, seen) in zip(counts, trained, strict=True)]
         for count, (run, seen) in zip(counts, trained, strict=True):
             whole = not count and episodes.file is not None and seen.holds_whole(episodes.file)

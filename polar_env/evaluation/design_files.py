@@ -1,8 +1,10 @@
 """Files of designs: scoring those made elsewhere, and keeping what each agent chose."""
 
 import itertools
+import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +12,22 @@ import numpy as np
 from polar_env.arrays import Array
 from polar_env.data.variables import read_variables
 from polar_env.errors import InputError, check_version
+from polar_env.evaluation.agent import scenario_notes
 from polar_env.evaluation.columns import ArraySpec
 from polar_env.evaluation.entrant import Entrant, Place, Tally, Traits
 from polar_env.model.checks import checked
 from polar_env.model.components import components_of
-from polar_env.model.encoding import Design
+from polar_env.model.encoding import MIN_AMPLITUDE, Design, channels_from_observation
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import checked_power_w
 
 FORMAT_VERSION = 1
 VERSION_KEY = "polar_swipt_designs_version"
 SUFFIXES = (".npz", ".mat")
-_SAME_DRAW = 0.999
-"""The least correlation between a file's channels and the evaluated ones."""
+_SAME_DRAW = 0.01
+"""The most by which a user's channel in a file may differ from the evaluated one, relative to its norm."""
+_LARGEST_PHASE = 8 * np.pi
+"""An optimiser may leave a phase a few turns outside [0, 2π]. More than this is taken for degrees."""
 
 
 def design_specs(scenario: Scenario, episodes: int) -> tuple[dict[str, ArraySpec], ArraySpec]:
@@ -65,9 +70,29 @@ class DesignFile(Entrant):
         specs, channels = design_specs(scenario, self.count)
         arrays = self._arranged({name: found[name] for name in needed}, specs)
         self._parts = {"phases": np.broadcast_to(0.0, specs["phases"].shape)} | arrays
-        self._channels = None
-        if "channels" in found:
-            self._channels = self._arranged({"channels": found["channels"]}, {"channels": channels})["channels"]
+        if steers and (largest := abs(self._parts["phases"]).max()) > _LARGEST_PHASE:
+            raise InputError(f"the phases in {path} reach {largest:.0f}, as degrees do; save radians, from 0 to 2*pi")
+        self._draws = {
+            name: self._arranged({name: found[name]}, {name: channels})[name]
+            for name in ("channels", "estimates")
+            if name in found
+        }
+        self.tally.notes = self._check_origin()
+
+    def _check_origin(self) -> tuple[str, ...]:
+        """Refuse a record which says that the designs knew the channels better. Return what a reader must know."""
+        made_for, nmse_db = _recorded_scenario(self.path), self.scenario.estimation_nmse_db
+        notes = scenario_notes(made_for, self.scenario)
+        if "channels" not in self._draws:
+            notes.append("its file holds no channels, so nothing shows that it was made for these draws")
+        if nmse_db is not None and "estimates" not in self._draws:
+            if made_for and (made_for.estimation_nmse_db is None or made_for.estimation_nmse_db < nmse_db):
+                raise InputError(
+                    f"{self.path} was made for estimation_nmse_db={made_for.estimation_nmse_db}, so its designs know "
+                    f"more than {nmse_db} allows; make them from this scenario's estimates"
+                )
+            notes.append("its file holds no estimates, so nothing shows that it was made without the true channels")
+        return tuple(notes)
 
     def start(self, scenario: Scenario) -> Traits:
         return Traits()
@@ -78,19 +103,21 @@ class DesignFile(Entrant):
     def choose(self, observations: Array, place: Place) -> Design:
         return self._at(place)
 
-    def check(self, channels: Array, place: Place) -> None:
-        """Refuse designs that break the scenario's limits, or that the file says were made for other channels."""
-        if self._channels is not None:
-            ours, theirs = (x.reshape(len(x), -1).astype(complex) for x in (channels, self._channels[place.key]))
-            lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
-            if (differs := abs(np.vecdot(ours, theirs)) < _SAME_DRAW * lengths).any():
+    def check(self, channels: Array, observations: Array, place: Place) -> None:
+        """Refuse designs that break the scenario's limits, or that the file says were made for other draws."""
+        evaluated = {"channels": channels, "estimates": channels_from_observation(self.scenario, observations)}
+        for name, stored in self._draws.items():
+            ours, theirs = (x.reshape(*x.shape[:2], -1).astype(complex) for x in (evaluated[name], stored[place.key]))
+            allowed = _SAME_DRAW * np.linalg.norm(ours, axis=2) + MIN_AMPLITUDE
+            if (differs := (np.linalg.norm(ours - theirs, axis=2) > allowed).any(1)).any():
                 raise InputError(
-                    f"the channels in {self.path} are not those evaluated {place.episode(int(differs.argmax()))}; "
-                    "use the scenario and seed, or the --channels, for which the designs were made"
+                    f"the {name} in {self.path} are not those evaluated {place.episode(int(differs.argmax()))}; use "
+                    "the seed, scenario, estimation error, --channels and gain for which the designs were made"
                 )
         least_w = min(self._power_w(place.episode(row)) for row in range(len(channels)))
         if least_w < 0.999 * self.scenario.max_power_w and not components_of(self.scenario).objective.scales_power:
-            self.tally.notes = ("has designs that use less than the power budget, which are scored as they stand",)
+            note = "has designs that use less than the power budget, which are scored as they stand"
+            self.tally.notes = tuple(dict.fromkeys([*self.tally.notes, note]))
 
     def _at(self, place: Place) -> Design:
         return Design(**{name: values[place.key] for name, values in self._parts.items()})
@@ -139,6 +166,16 @@ def _by_last_name(path: Path) -> dict[str, Array]:
             raise InputError(f"{path} holds {last} more than once, as in {name}; keep one set of designs in a file")
         found[last] = array
     return found
+
+
+def _recorded_scenario(path: Path) -> Scenario | None:
+    """That of the `record` which `Results.save` writes beside designs, if the file still has it."""
+    from scipy.io import loadmat
+
+    with suppress(KeyError, TypeError, ValueError, NotImplementedError), path.open("rb") as file:
+        variables = np.load(file) if path.suffix.lower() == ".npz" else loadmat(file, variable_names=["record"])
+        return Scenario.stored(json.loads(variables["record"].item())["scenario"])
+    return None
 
 
 def _order(spec: ArraySpec, lead: int, draws_last: bool, columns: bool) -> list[int]:

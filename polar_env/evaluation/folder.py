@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 import shutil
 import tempfile
@@ -27,7 +28,7 @@ from polar_env.evaluation.table import has_other_objective
 from polar_env.model.scenario import Scenario
 from polar_env.storage import Content, json_bytes, read_record, refuse_existing, write_files, writing_folder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KIND = "evaluate"
 FILES = (
     *("summary.csv", "episodes.csv", "seeds.csv", "first-episode.csv", "table.tex", "record.json"),
@@ -68,6 +69,7 @@ def record_of(results: ResultsData) -> dict[str, Any]:
         "episodes": results.episode_count,
         "channels": results.channels,
         "agents": {name: outcome.details() for name, outcome in results.outcomes.items()},
+        "mean_rewards": {row["agent"]: row["reward"] for row in results.rows},
         "design_files": results.design_files,
         "reference": results.reference,
         "priced_bound": results.priced_bound,
@@ -92,10 +94,7 @@ def save(results: ResultsData, folder: Path, overwrite: bool, figures: bool) -> 
         if results.failures and earlier:  # They may hold the only results of the agents that have now failed.
             kept = Path(tempfile.mkdtemp(prefix="earlier-", dir=folder))
             write_files(kept, {path.name: partial(shutil.copyfile, path) for path in earlier})
-        write_files(folder, contents)
-        for path in earlier:
-            if path.name not in contents:
-                path.unlink()
+        write_files(folder, contents, [path.name for path in earlier])
         return [*contents, *([f"and the earlier results in {kept.name}"] if results.failures and earlier else [])]
 
 
@@ -121,6 +120,9 @@ def load(folder: Path) -> dict[str, Any]:
         limits = Bounds(*map(store.column, bound_specs(episodes)))
         limits.upper_bound[:], limits.proven_infeasible[:] = np.nan, False
         csv_tables.read_episodes(folder / "episodes.csv", outcomes, limits)
+        for name, mean in record.get("mean_rewards", {}).items():  # A spreadsheet may have rounded the table.
+            if not math.isclose(np.asarray(outcomes[name].metrics["reward"]).mean(), mean, rel_tol=1e-5, abs_tol=1e-5):
+                raise ValueError(f"the rewards of {name} in episodes.csv are not those of the run in record.json")
         rest = ("seed", "failures", "reference", "channels", "versions", "priced_bound", "design_files")
         fields = {name: record[name] for name in rest if name in record}
         if (folder / "first-episode.csv").exists():

@@ -10,12 +10,6 @@ from polar_env.arrays import Array
 from polar_env.evaluation.columns import spans
 
 _NORMAL_QUANTILE = 1.959963984540054
-_STUDENT_QUANTILES = (
-    12.706204736, 4.302652730, 3.182446305, 2.776445105, 2.570581836, 2.446911851, 2.364624252, 2.306004135,
-    2.262157163, 2.228138852, 2.200985160, 2.178812830, 2.160368656, 2.144786688, 2.131449546, 2.119905299,
-    2.109815578, 2.100922040, 2.093024054, 2.085963447, 2.079613845, 2.073873068, 2.068657610, 2.063898562,
-    2.059538553, 2.055529439, 2.051830516, 2.048407142, 2.045229642, 2.042272456,
-)  # fmt: skip
 
 
 class Estimate(NamedTuple):
@@ -39,30 +33,11 @@ def pieces(values: Array) -> Iterator[Array]:
     return (values[:, span] for span in spans(values.shape[1]))
 
 
-def student_quantile(freedom: int) -> float:
-    """The 97.5% point of Student's distribution, to eight digits, without the time that SciPy takes to import.
-
-    Beyond the table it is the Cornish-Fisher series in 1 / `freedom` about the normal quantile.
-
-    >>> round(student_quantile(999), 5)
-    1.96234
-    """
-    if freedom <= len(_STUDENT_QUANTILES):
-        return _STUDENT_QUANTILES[freedom - 1]
-    z = _NORMAL_QUANTILE
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return sum(term / freedom**power for power, term in enumerate(terms))
-
-
 def _half_width(variance: float, count: float) -> float:
     """Of Student's interval for a mean, from the values' variance about that mean."""
-    return student_quantile(int(count) - 1) * math.sqrt(variance / (count - 1)) if count > 1 else math.nan
+    from scipy.special import stdtrit
+
+    return float(stdtrit(count - 1, 0.975)) * math.sqrt(variance / (count - 1)) if count > 1 else math.nan
 
 
 def _spreads(parts: Iterable[Array]) -> tuple[float, float, float]:

@@ -88,7 +88,7 @@ def _table(rows: list[dict[str, str]]) -> list[str]:
     cells = [*headings, *(tuple(row.values()) for row in rows)]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in cells]
-    return [*lines[: len(headings)], "─" * max(map(len, lines)), *lines[len(headings) :]]
+    return [*lines[: len(headings)], "-" * max(map(len, lines)), *lines[len(headings) :]]
 
 
 def _bounds(results: ResultsData) -> list[str]:
