@@ -229,15 +229,10 @@ def csv_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
-def csv_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
+def csv_bytes(table: "pd.DataFrame") -> bytes:
     """A table as CSV, whose text stays text."""
     text = {name: table[name].map(csv_text) for name in table.select_dtypes(exclude=["number", "bool"])}
-    return table.assign(**text).to_csv(index=False, header=header, lineterminator="\n").encode()
-
-
-def csv_chunks(tables: Iterable["pd.DataFrame"]) -> Iterator[bytes]:
-    """The pieces of one CSV file, from tables with the same columns, so that the whole is never in memory."""
-    return (csv_bytes(table, header=not index) for index, table in enumerate(tables))
+    return table.assign(**text).to_csv(index=False, lineterminator="\n").encode()
 
 
 def fingerprint(value: Any) -> str:

@@ -15,7 +15,7 @@ import pytest
 from helpers import DATA
 
 from polar_env import InputError
-from polar_env.storage import csv_bytes, csv_chunks, write_files, writing_file, writing_folder
+from polar_env.storage import csv_bytes, write_files, writing_file, writing_folder
 
 WRITER = """
 from pathlib import Path
@@ -85,11 +85,9 @@ def test_a_failure_leaves_earlier_files_and_no_new_folder():
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"a": b"old", "b": b"old"}
 
 
-def test_a_table_in_pieces_is_the_whole_table():
+def test_a_tables_text_stays_text():
     table = pd.DataFrame({"name": ["=1+1", "b", "-c"], "value": [-1.5, 2, 3]})
-    assert (
-        b"".join(csv_chunks([table[:2], table[2:]])) == csv_bytes(table) == b"name,value\n'=1+1,-1.5\nb,2.0\n'-c,3.0\n"
-    )
+    assert csv_bytes(table) == b"name,value\n'=1+1,-1.5\nb,2.0\n'-c,3.0\n"
 
 
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])

@@ -1,7 +1,7 @@
 """The GNN of Section III-A and its DNN baseline. Each maps observations to actions."""
 
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +44,7 @@ class PaperNetwork(nn.Module):
     def __init__(self, scenario: Scenario, scaling: Scaling = Scaling(), parts: Parts = ()) -> None:  # noqa: B008
         super().__init__()
         self.scenario, self.scaling = scenario, scaling
-        self.layout = action_layout(scenario)
+        self.layout: Any = action_layout(scenario)
         self.register_buffer("demands", torch.from_numpy(demands(scenario)), persistent=False)
         summary_size = self.add_layers()
         # A new part begins with no effect, so weights can be fine-tuned for a problem that needs it.
