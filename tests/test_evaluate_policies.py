@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import COMMAND, ROOT
 
 import agents
 from agents.experiments.specs import Spec, parse_specs, spec_word
@@ -98,6 +98,44 @@ def test_ctrl_c_drops_a_stalled_policy_and_keeps_the_rest():
         command.send_signal(signal.SIGINT)
         assert "was interrupted" in command.stderr.read()
     assert command.returncode == 1 and len(pd.read_csv("out/episodes.csv")) == 9
+
+
+@pytest.mark.parametrize("how", ["finishes", "crashes", "is killed"])
+def test_a_policys_own_processes_end_with_the_command(how):
+    Path("p.py").write_text(f"""
+import os, subprocess, time, agents
+def make(scenario):
+    subprocess.Popen(["sleep", "600"], start_new_session={how != "crashes"})
+    subprocess.run("sleep 600 &", shell=True)
+    print("started", flush=True)
+    {{"crashes": lambda: os._exit(1), "is killed": lambda: time.sleep(600)}}.get({how!r}, int)()
+    return agents.make("mrt", scenario)
+""")
+    line = "evaluate --episodes 2 --no-figures --agents p.py:make"
+    with subprocess.Popen([COMMAND, *line.split()], stdout=subprocess.PIPE, text=True) as command:
+        assert command.stdout.readline() == "started\n"
+        if how == "is killed":
+            command.kill()
+        command.communicate(timeout=60)  # It returns once nothing holds the pipe.
+    assert command.returncode == {"finishes": 0, "crashes": 1, "is killed": -signal.SIGKILL}[how]
+
+
+def test_compiling_is_no_stall(cli, monkeypatch, caplog):
+    Path("p.py").write_text("""
+import time, numpy as np
+from polar_env import compiling
+class P:
+    def __init__(self, scenario): ...
+    def act(self, observation):
+        with compiling._BUILDING:
+            time.sleep(2)
+        time.sleep(0.2)
+        return np.zeros(172)
+""")
+    monkeypatch.setattr(watch, "STALL_S", 1.5)
+    assert cli("evaluate --episodes 1 --no-figures --timeout 1.5 --agents p.py:P")[0] == 0
+    evaluate({"here": Spec.parse("p.py:P").load_target()}, episodes=1)
+    assert "still waiting" not in caplog.text
 
 
 def test_overwrite_keeps_good_results_when_the_only_policy_fails_to_load(cli):

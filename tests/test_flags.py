@@ -1,5 +1,6 @@
 """The command line's shared parts: values, plugins, and settings that would have no effect."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import COMMAND
 
+from agents.experiments import console
 from agents.experiments.cli import COMMANDS
 from agents.experiments.commands import sweep
 from agents.experiments.flags import parse
@@ -48,7 +50,7 @@ def test_values_as_people_type_them(line, fields):
 
 
 def test_a_list_leaves_the_file_after_it_alone():
-    options = options_of("--title -3dB --train-seeds 1 2 --rate-threshold 1 2 3 4 study.toml", sweep.Options)
+    options = options_of("--title -3dB --train-seeds 1 2 --rate-threshold 1 2 3 4 study.toml", sweep.SweepCommand)
     assert (options.file, options.title, options.train_seeds) == (Path("study.toml"), "-3dB", [1, 2])
 
 
@@ -92,6 +94,35 @@ def test_a_plugins_parameter_may_not_hide_behind_another_flag():
     Path("mine.py").write_text(PLUGIN.format(name="workers"))
     run = subprocess.run([COMMAND, "sweep", "--plugin", "mine.py", "--workers", "2"], capture_output=True, text=True)
     assert run.returncode == 2 and "--workers is taken" in run.stderr
+
+
+def test_a_plugin_may_wrap_a_built_in_channel():
+    Path("mine.py").write_text("""
+import polar_env
+def weaker(scenario, rng, count):
+    return polar_env.sample_channels(scenario.replace(channel="kronecker"), count, int(rng.integers(2**32))) / 2
+polar_env.register_channel("weaker", weaker)
+""")
+    line = "evaluate --plugin mine.py --channel weaker --rician-db 3 --agents mrt --episodes 2 --no-figures"
+    run = subprocess.run([COMMAND, *line.split()], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_redirected_output_is_utf_8_whatever_the_system_prefers():
+    line = "evaluate --agents mrt,label=δ --episodes 2 --no-figures"
+    run = subprocess.run([COMMAND, *line.split()], capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert {"δ", "±"} <= set(run.stdout.decode())
+
+
+def test_on_windows_words_are_quoted_for_cmd(monkeypatch):
+    monkeypatch.setattr(console, "_IS_WINDOWS", True)
+    words = {
+        r"gnn,checkpoint=C:\runs\a": r"gnn,checkpoint=C:\runs\a",
+        r"C:\My runs\R&D": r'"C:\My runs\R&D"',
+        "a b\\": r'"a b\\"',
+        'gnn,checkpoint="a,b"': '"gnn,checkpoint=""a,b"""',
+    }
+    assert {word: console.shell_word(word) for word in words} == words
 
 
 def test_help_imports_no_slow_library():

@@ -15,7 +15,7 @@ from helpers import DATA
 import agents
 from agents.experiments.sweep.jobs import read_result
 from agents.experiments.sweep.settings import Sweep
-from agents.experiments.sweep.store import Store
+from agents.experiments.sweep.store import JobStore
 from agents.training.weights_file import Checkpoint
 from polar_env import ChannelFile, InputError, Results, Scenario, evaluate
 
@@ -115,11 +115,19 @@ def test_a_sweeps_tables_and_jobs(cli):
 
 def test_a_sweep_of_version_2_opens_without_its_plugin(cli):
     (saved,) = Path("jobs-v2").glob("*.npz")
-    store, key = Store(Path("jobs-v2")), saved.name.partition("-")[0]
-    assert store.find(key, (".npz",))
-    outcome, _ = read_result(store.path(key, ".npz"))
+    outcome, _ = read_result(saved)
     assert outcome.users["rates"].mean() == pytest.approx(pd.read_csv("sweep-v2/summary.csv")["sum_rate"][0])
     assert cli("sweep --redraw --out sweep-v2")[0] == 0 and "Factor" in Path("sweep-v2/table.tex").read_text()
+
+
+def test_a_job_of_version_3():
+    store = JobStore(Path("jobs-v3"))
+    (name,) = {path.stem for path in Path("jobs-v3").iterdir()}
+    assert store.find(name.partition("-")[0], {}) == name
+    assert read_result(Path("jobs-v3", f"{name}.npz"))[0].metrics["reward"].mean() == pytest.approx(8.396857)
+    raise_version(f"jobs-v3/{name}.json")
+    with pytest.raises(InputError, match=NEWER):
+        store.find(name.partition("-")[0], {})
 
 
 def test_a_benchmarks_table(cli):

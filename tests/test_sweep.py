@@ -14,7 +14,7 @@ import pytest
 from helpers import COMMAND
 
 from agents.experiments.commands import reproduce
-from agents.experiments.sweep import stalls
+from agents.experiments.sweep import dispatch
 from polar_env import Scenario, sample_channels
 
 POLICY = """
@@ -102,15 +102,19 @@ def test_a_shared_cluster_gives_the_results_of_evaluate_and_may_be_lost(cli, pol
         dask("worker", f"worker {address} --nthreads 1 --no-nanny --local-directory .")
         lines = {
             "own": f"{own} --agents net.py:Net,width=3 --vary factor=1,3 --train-seeds 0 1 --episodes 4",
-            "first": f"{shared} --vary max_power_dbm=25,30",
+            "first": f"{shared} --include w.txt --vary max_power_dbm=25,30",
         }
         others = [sweeping(stack, f"{line} --scheduler {address} --out {out}") for out, line in lines.items()]
-        assert cli(f"sweep {shared} --scheduler {address} --out second")[0] == 0
+        assert cli(f"sweep {shared} --include w.txt --scheduler {address} --out second")[0] == 0
         assert [other.wait() for other in others] == [0, 0], [other.communicate() for other in others]
-        assert "3 of 3 jobs" in cli(f"sweep {shared} --out second")[1]
+        assert "3 of 3 jobs" in cli(f"sweep {shared} --include w.txt --resume --out second")[1]
         assert not list(Path("worker").rglob("g.npy"))
-        last = sweeping(stack, f"--agents hangs.py:make --scheduler {address} --out lost")
-        wait_for(Path("hung").exists)
+        for is_last in (False, True):  # The only worker is freed when a sweep that hangs is killed.
+            last = sweeping(stack, f"--agents hangs.py:make --scheduler {address} --out lost")
+            wait_for(Path("hung").exists)
+            if not is_last:
+                last.kill()
+                Path("hung").unlink()
         assert "another run is writing" in cli("sweep --out lost")[2]
         scheduler.kill()
         errors = last.communicate()[1]
@@ -127,14 +131,14 @@ def test_a_shared_cluster_gives_the_results_of_evaluate_and_may_be_lost(cli, pol
     assert cli("sweep --out alone")[0] == 2
 
 
-def test_only_what_changed_is_redone_and_earlier_tables_are_kept(cli, policies):
+def test_users_jobs_are_redone_and_earlier_tables_are_kept(cli, policies):
     line = f"sweep {SMALL} --agents mrt v1/p.py:make --vary max_power_dbm=25,30 --episodes 10 --workers 1 --out out"
     assert "0 of 4 jobs" in cli(line)[1]
     first = summary("out")
-    assert "4 of 4 jobs" in cli(line)[1]
+    assert "4 of 4 jobs" in cli(f"{line} --resume")[1]
     Path("w.txt").write_text("1")
     output = cli(line)[1]
-    assert "2 of 4 jobs" in output and "w.txt has changed" in output
+    assert "2 of 4 jobs" in output and "Redoing 2 saved jobs that run your code" in output
     assert (
         first["reward"].nunique() == 4 and summary("out")["reward"].tolist() == first["reward"][[0, 0, 2, 2]].tolist()
     )
@@ -143,6 +147,33 @@ def test_only_what_changed_is_redone_and_earlier_tables_are_kept(cli, policies):
     plot = Path("out/plot.png").read_bytes()
     Path("out/plot.png").unlink()
     assert cli("sweep --redraw --out out")[0] == 0 and Path("out/plot.png").read_bytes() == plot
+
+
+def test_an_edit_saved_during_a_sweep_fails_it_and_its_curve_has_one_version(cli):
+    Path("helper.py").write_text("NAME = 'mrt'")
+    Path("p.py").write_text("""
+import os, pathlib, agents, helper
+def make(scenario):
+    if os.path.exists("first"):
+        pathlib.Path("helper.py").write_text("NAME = 'rzf'")
+    pathlib.Path("first").touch()
+    return agents.make(helper.NAME, scenario)
+""")
+    line = f"sweep {SMALL} --agents p.py:make mrt --vary max_power_dbm=20,25,30 --episodes 4 --workers 1 --out out"
+    status, _, errors = cli(line)
+    assert status == 1 and errors.count("helper.py changed while the sweep ran") == 2
+    rewards = summary("out").pivot(index="max_power_dbm", columns="agent", values="reward").dropna()
+    assert rewards["p.py:make"].item() == rewards["mrt"].item()
+
+
+def test_a_closed_pipe_stops_nothing():
+    Path("p.py").write_text("import agents\nmake = lambda s: print('x', flush=True) or agents.make('mrt', s)")
+    line = f"{SMALL} --agents p.py:make --episodes 2 --workers 1 --out out"
+    with ExitStack() as stack:
+        process = sweeping(stack, line)
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 0)
+    assert len(summary("out")) == 1
 
 
 def test_a_file_trains_agents_over_seeds_on_a_grid(cli):
@@ -186,7 +217,7 @@ def test_sequential_scenarios_marked_checkpoints_and_an_objective_as_a_field(cli
 
 
 def test_a_dead_job_is_retried_and_failing_and_stalling_ones_are_named(cli, monkeypatch):
-    monkeypatch.setattr(stalls, "FIRST_NOTICE_S", 0.2)
+    monkeypatch.setattr(dispatch, "FIRST_NOTICE_S", 0.2)
     Path("fragile.py").write_text("""
 import os, pathlib, time, agents
 def make(scenario):
@@ -203,7 +234,9 @@ def make(scenario):
         "sweep --agents fragile.py:make rzf --vary num_users=2,3,4 --episodes 5 --workers 1 --out out"
     )
     assert status == 1 and "fragile.py:make num_users=3: before episode 0: AssertionError: not three" in errors
-    assert "s: fragile.py:make num_users=4" in errors and "num_users=4: its process ended with exit status 0" in errors
+    assert (
+        "for fragile.py:make num_users=4" in errors and "num_users=4: it ended its process with exit status 0" in errors
+    )
     table = summary("out")
     assert table["agent"].tolist() == ["fragile.py:make", *["rzf"] * 3] and table["reward"][0] == table["reward"][1]
 
@@ -228,7 +261,7 @@ def make(scenario):
     saved = {path: path.stat().st_mtime_ns for path in Path("out/jobs").glob("[!.]*.json")}
     Path("go").touch()
     Path("out/jobs/.partial-1-left.npz").touch()
-    assert f"{len(saved)} of 3 jobs" in cli(f"sweep {line} --workers 1")[1]
+    assert f"{len(saved)} of 3 jobs" in cli(f"sweep {line} --workers 1 --resume")[1]
     assert all(path.stat().st_mtime_ns == modified for path, modified in saved.items())
     assert summary("out")["reward"].is_monotonic_increasing and len(summary("out")) == 3
     assert not list(Path("out").rglob(".partial-*"))

@@ -8,9 +8,9 @@ import pytest
 
 import agents
 from agents.experiments.commands.reproduce import FIGURES, QUICK_RECIPE, quick
+from agents.experiments.sweep.own_code import libraries
 from agents.experiments.sweep.plan import make_plan
 from agents.experiments.sweep.settings import Sweep, parse_vary
-from agents.experiments.sweep.sources import libraries
 from polar_env import InputError, Scenario, sample_channels
 
 SMALL = {"num_users": 2, "antennas_x": 2, "antennas_z": 1}
@@ -48,6 +48,7 @@ def recipes_of(**settings):
         ("--agents rzf,num_users=2 --vary num_users=3,4", "which the sweep varies"),
         ("file.toml --max-power-dbm 10", "max_power_dbm is both set and varied"),
         ("--include g.npy", "--include has no effect"),
+        ("--redraw --resume", "--resume has no effect"),
         ("--device cuda", "--device has no effect"),
         ("--workers 2 --scheduler tcp://127.0.0.1:1", "--workers has no effect"),
         ("--vary num_users=2,2.0", "must differ"),
@@ -101,6 +102,20 @@ def test_a_job_is_known_by_its_settings_weights_and_libraries(monkeypatch):
     assert len(before & {job.key for job in jobs_of(**base)}) == 1
     monkeypatch.setitem(libraries(), "numpy", "0.1")
     assert not before & {job.key for job in jobs_of(**base)}
+
+
+def test_a_job_is_known_by_its_agents_options():
+    agents = ["multistart,effort=1,label=a", "multistart,effort=2,label=b", "multistart,effort=1,label=same"]
+    assert [job.name for job in jobs_of(agents=agents)] == ["a", "b"]
+
+
+@pytest.mark.parametrize("settings", [{"channels": "g.npy"}, {"train_channels": "g.npy", "agents": "dnn"}])
+def test_a_job_is_known_by_the_draws_in_its_channel_file(settings):
+    keys = []
+    for seed in (0, 1, 0):
+        np.save("g.npy", sample_channels(Scenario(**SMALL), 20, seed))
+        keys.append({job.key for job in jobs_of(**settings, fields=SMALL)})
+    assert keys[0] == keys[2] and not keys[0] & keys[1]
 
 
 def test_trained_draws_are_refused_in_any_order_and_format():

@@ -89,6 +89,43 @@ def test_a_redraw_changes_the_plot_and_nothing_else(cli):
     assert cli("sweep --redraw --out out --episodes 3 --metric sum_rate")[0] == 0
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text + ("," * text.partition("\n")[0].count(",") + "\n") * 2,
+        lambda text: text.replace("\n", ",,\n").replace("e-0", "E-0").replace("'=", "="),
+    ],
+)
+def test_a_table_that_a_spreadsheet_saved_draws_the_same(drawn, saved):
+    def look():
+        figure = drawn("--metric sum_rate --x-metric harvested_w")
+        return markers(figure, True), markers(figure, False), Path("out/table.tex").read_text()
+
+    clean, path = look(), Path("out/summary.csv")
+    path.write_bytes(saved(path.read_text()).encode())
+    assert look() == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"0.4,", b"40%,", "line 4: feasible is '40%'"),
+        (b"'=50% $mine_1$", b"#NAME?", "line 5: agent is '#NAME?'"),
+        (b"rzf", b"r\xe9f", "CSV UTF-8"),
+        (b"agent,", b"My table\nagent,", "must begin with the header"),
+        (b"rzf,-60", b"rzf", "line 3: there are"),
+        (b"rzf,-60", b"rzf,", "line 3: mean_gain_db is ''"),
+    ],
+)
+def test_a_table_that_a_spreadsheet_spoilt_is_refused(drawn, cli, old, new, message):
+    Path("out/summary.csv").write_bytes(Path("out/summary.csv").read_bytes().replace(old, new))
+    status, _, errors = cli("sweep --redraw --out out")
+    assert status == 2 and message in errors
+
+
 def test_the_manuals_stored_figures_redraw(cli):
     shutil.copytree(ROOT / "docs" / "reproduction" / "fig1", "out/fig1", ignore=shutil.ignore_patterns("plot.*"))
     assert cli("reproduce --redraw --out out")[0] == 0

@@ -1,11 +1,11 @@
-"""The `polar-swipt` command."""
+"""The `polar-swipt` command. Each module of `commands` has `run`, and names the class of its flags as `Options`."""
 
-import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from agents.experiments.console import safe_printing
 from agents.experiments.flags import Parser, parse
 from polar_env.errors import InputError, choose
 
@@ -19,11 +19,10 @@ COMMANDS = {
 }
 
 
+@safe_printing()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # Not every console has µ and ±.
     try:
         if not words or words[0].startswith("-"):
             return _overview(words)
@@ -35,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         print(
-            "interrupted; train, sweep and reproduce resume when the same command is run again",
+            "interrupted; train and reproduce resume when they are run again, and so does sweep with --resume",
             file=sys.stderr,
         )
         return 130

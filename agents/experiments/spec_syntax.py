@@ -2,11 +2,11 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from agents.experiments.console import shell_word
 from polar_env import InputError
 
 _KEY = re.compile(r",\s*([\w-]+)=")
@@ -51,7 +51,7 @@ def spec_word(target: str, **options: object) -> str:
     >>> print(spec_word("gnn", checkpoint="runs/lr=0.1,b=32"))
     'gnn,checkpoint="runs/lr=0.1,b=32"'
     """
-    return shlex.quote(joined(target, options))
+    return shell_word(joined(target, options))
 
 
 def _quoted(value: str) -> str:

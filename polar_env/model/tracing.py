@@ -19,6 +19,10 @@ def _noting(kind: type[ScenarioFields]) -> Any:
     class Noting(kind):  # type: ignore[valid-type, misc]
         __slots__ = ("_read",)
 
+        def __new__(cls, **fields: Any) -> Any:
+            """A scenario that the component derives from this one, as with `replace`, is a plain one."""
+            return kind(**fields)
+
         def __getattribute__(self, name: str) -> Any:
             object.__getattribute__(self, "_read").add(name)
             return super().__getattribute__(name)

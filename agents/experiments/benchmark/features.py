@@ -27,7 +27,7 @@ BATCH_BUDGET_S = 0.8
 STEPS_A_CALL = 256
 
 
-class Setting(NamedTuple):
+class Workload(NamedTuple):
     scenario: Scenario
     device: str
     folder: Path
@@ -52,15 +52,15 @@ def _env_id(scenario: Scenario, form: str | None = None) -> str:
     return env_id("office" if scenario.sequential else "paper", form)
 
 
-def envs(setting: Setting) -> Iterator[Case]:
-    scenario, count = setting.scenario, setting.batch(256)
+def envs(workload: Workload) -> Iterator[Case]:
+    scenario, count = workload.scenario, workload.batch(256)
     for form in (None, *FORMS):
         suffix, single = f", {form}" if form else "", _stepping(gym.make(_env_id(scenario, form), scenario=scenario))
         vector = gym.make_vec(_env_id(scenario, form), count, scenario=scenario)
         vector.reset(seed=0)
         several = partial(vector.step, vector.action_space.sample())
         single(), several()  # These may compile.
-        steps = setting.batch(STEPS_A_CALL)  # Draws are made in blocks, so one step alone says little.
+        steps = workload.batch(STEPS_A_CALL)  # Draws are made in blocks, so one step alone says little.
         yield f"single env{suffix}", steps, partial(_repeat, single, steps)
         yield f"vector env{suffix}", count, several
 
@@ -70,7 +70,7 @@ def _repeat(call: Callable[[], object], times: int) -> None:
         call()
 
 
-def adapters(setting: Setting) -> Iterator[Case]:
+def adapters(workload: Workload) -> Iterator[Case]:
     """Collecting rollouts: a policy's forward pass, a step, and Stable-Baselines3's bookkeeping."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
@@ -78,11 +78,11 @@ def adapters(setting: Setting) -> Iterator[Case]:
 
     from agents.rl.vec_env import PolarVecEnv
 
-    count, steps = setting.batch(256), 4
-    singles = make_vec_env(lambda: gym.make(_env_id(setting.scenario), scenario=setting.scenario), count)
-    for name, env in (("PolarVecEnv", PolarVecEnv(count, setting.scenario)), ("DummyVecEnv", singles)):
+    count, steps = workload.batch(256), 4
+    singles = make_vec_env(lambda: gym.make(_env_id(workload.scenario), scenario=workload.scenario), count)
+    for name, env in (("PolarVecEnv", PolarVecEnv(count, workload.scenario)), ("DummyVecEnv", singles)):
         # A learner that stops after collecting, since only that part depends on the env.
-        model = PPO("MlpPolicy", env, n_steps=steps, batch_size=count * steps, device=setting.device)
+        model = PPO("MlpPolicy", env, n_steps=steps, batch_size=count * steps, device=workload.device)
         vars(model)["train"] = lambda: None
         collect = partial(model.learn, count * steps, reset_num_timesteps=False)
         model.set_logger(Logger(None, []))
@@ -90,24 +90,24 @@ def adapters(setting: Setting) -> Iterator[Case]:
         yield f"rollouts, {name}", count * steps, collect
 
 
-def _small_recipe(name: str, setting: Setting) -> dict[str, int]:
-    size = 2 if setting.scenario.sequential else max(2, setting.batch(32))
+def _small_recipe(name: str, workload: Workload) -> dict[str, int]:
+    size = 2 if workload.scenario.sequential else max(2, workload.batch(32))
     small = {"batch_size": size, "episodes_per_iteration": size, "tries": 1}
     return {field: value for field, value in small.items() if field in recipe_class_of(name).model_fields}
 
 
-def _agent(name: str, setting: Setting, threads: int) -> Any:
+def _agent(name: str, workload: Workload, threads: int) -> Any:
     """Where no weights are shipped, those of one training step take the same time."""
     checkpoint = None
-    if agents.AGENTS[name].learner and not shipped(name, setting.scenario):
-        recipe: dict[str, Any] = _small_recipe(name, setting) | {"iterations": 1, "validation_episodes": 1}
-        checkpoint = agents.train(name, setting.scenario, setting.folder / name, overwrite=True, **recipe)
-    return agents.make(name, setting.scenario, checkpoint=checkpoint, device=setting.device, threads=threads)
+    if agents.AGENTS[name].learner and not shipped(name, workload.scenario):
+        recipe: dict[str, Any] = _small_recipe(name, workload) | {"iterations": 1, "validation_episodes": 1}
+        checkpoint = agents.train(name, workload.scenario, workload.folder / name, overwrite=True, **recipe)
+    return agents.make(name, workload.scenario, checkpoint=checkpoint, device=workload.device, threads=threads)
 
 
-def _observations(setting: Setting, count: int) -> Observations:
+def _observations(workload: Workload, count: int) -> Observations:
     """On a sequential scenario, those of the first slot."""
-    return gym.make_vec(_env_id(setting.scenario), count, scenario=setting.scenario).reset(seed=0)[0]
+    return gym.make_vec(_env_id(workload.scenario), count, scenario=workload.scenario).reset(seed=0)[0]
 
 
 def _act_on_each(agent: Any, inputs: Iterable[Observations]) -> None:
@@ -125,12 +125,12 @@ def _affordable(agent: Any, observations: Observations, budget_s: float) -> int:
     return max(1, min(len(observations), int(budget_s / (time.perf_counter() - began))))
 
 
-def decisions(setting: Setting) -> Iterator[Case]:
-    observations = _observations(setting, setting.batch(1024))
-    for name in setting.agents:
+def decisions(workload: Workload) -> Iterator[Case]:
+    observations = _observations(workload, workload.batch(1024))
+    for name in workload.agents:
         try:
             gc.collect()  # Stable-Baselines3's models hold their buffers in cycles.
-            agent = _agent(name, setting, setting.threads)
+            agent = _agent(name, workload, workload.threads)
         except InputError as refusal:
             print(f"skipped: {refusal}", file=sys.stderr)
             continue
@@ -141,23 +141,23 @@ def decisions(setting: Setting) -> Iterator[Case]:
             yield f"{name}, in a batch", count, partial(_act_on_each, agent, [observations[:count]])
 
 
-def threading(setting: Setting) -> Iterator[Case]:
+def threading(workload: Workload) -> Iterator[Case]:
     """One batch of `multistart`, on one thread and on two."""
-    observations, count = _observations(setting, setting.batch(1024)), None
+    observations, count = _observations(workload, workload.batch(1024)), None
     for threads in (1, 2):
-        agent = _agent("multistart", setting, threads)
+        agent = _agent("multistart", workload, threads)
         count = count or max(2, _affordable(agent, observations, BATCH_BUDGET_S))
         batch = observations[:count]
         yield f"multistart, threads={threads}", len(batch), partial(agent.act, batch)
 
 
-def training(setting: Setting) -> Iterator[Case]:
+def training(workload: Workload) -> Iterator[Case]:
     """One iteration: a gradient step, or a short round of RL."""
-    for name in (name for name in setting.agents if agents.AGENTS[name].learner):
+    for name in (name for name in workload.agents if agents.AGENTS[name].learner):
         gc.collect()
         try:
-            recipe = recipe_of(name, setting.scenario, **_small_recipe(name, setting))
-            learner = learner_of(name)(setting.scenario, recipe, setting.device, None, None)
+            recipe = recipe_of(name, workload.scenario, **_small_recipe(name, workload))
+            learner = learner_of(name)(workload.scenario, recipe, workload.device, None, None)
         except InputError as refusal:
             print(f"skipped: {refusal}", file=sys.stderr)
             continue
@@ -165,13 +165,13 @@ def training(setting: Setting) -> Iterator[Case]:
         yield f"{name}, a training step of {recipe.batch_size}", 1, partial(learner.advance, 2)
 
 
-def evaluation(setting: Setting) -> Iterator[Case]:
-    scenario = setting.scenario
+def evaluation(workload: Workload) -> Iterator[Case]:
+    scenario = workload.scenario
     count = max(3, draws_within(scenario, 2 * budgets.CHUNK, 10_000) // scenario.slots)
     agent = agents.make("rzf", scenario)
 
     def bare() -> None:
-        for draws in setting.sampler().chunks(count):
+        for draws in workload.sampler().chunks(count):
             score(scenario, draws.channels, agent.act(draws.observations))
 
     yield "evaluate rzf", count * scenario.slots, lambda: evaluate({"rzf": agent}, scenario, count).summary
@@ -179,27 +179,27 @@ def evaluation(setting: Setting) -> Iterator[Case]:
         yield "sample, act and score alone", count, bare
 
 
-def files(setting: Setting) -> Iterator[Case]:
-    channels = setting.sampler().draw(setting.batch(4096)).channels
+def files(workload: Workload) -> Iterator[Case]:
+    channels = workload.sampler().draw(workload.batch(4096)).channels
     for kind in ("npy", "npz", "mat"):
-        path = setting.folder / f"channels.{kind}"
+        path = workload.folder / f"channels.{kind}"
         write_channels(path, channels.shape, [channels], "benchmark", overwrite=True)
         yield (
             f"open and check a .{kind}",
             len(channels),
-            partial(ChannelFile, path, setting.scenario.one_step(), axes="draws,K,N,i,j"),
+            partial(ChannelFile, path, workload.scenario.one_step(), axes="draws,K,N,i,j"),
         )
 
 
-def rendering(setting: Setting) -> Iterator[Case]:
-    env = gym.make(_env_id(setting.scenario), scenario=setting.scenario, render_mode="rgb_array")
+def rendering(workload: Workload) -> Iterator[Case]:
+    env = gym.make(_env_id(workload.scenario), scenario=workload.scenario, render_mode="rgb_array")
     env.reset(seed=0)
     env.step(env.action_space.sample())
     env.render()
     yield "render a frame", 1, env.render
 
 
-def start_up(setting: Setting) -> Iterator[Case]:
+def start_up(workload: Workload) -> Iterator[Case]:
     programs = {
         "import polar_env": "import polar_env",
         "a first decision, compiled earlier": "import agents; agents.make('unrolled-gnn').act([0.0] * 516)",
@@ -209,7 +209,7 @@ def start_up(setting: Setting) -> Iterator[Case]:
         yield name, 1, partial(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True)
 
 
-GROUPS: dict[str, Callable[[Setting], Iterator[Case]]] = {
+GROUPS: dict[str, Callable[[Workload], Iterator[Case]]] = {
     "start-up": start_up,
     "envs": envs,
     "evaluate": evaluation,

@@ -12,7 +12,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agents.experiments.benchmark.clock import Clock
-from agents.experiments.benchmark.features import GROUPS, Setting
+from agents.experiments.benchmark.features import GROUPS, Workload
 from agents.experiments.flags import CommandOptions
 from agents.experiments.options import Threads, use_threads
 from agents.registry import AGENTS, name_of
@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 FILES = ("benchmark.csv", "record.json")
 
 
-class Options(CommandOptions):
+class BenchmarkCommand(CommandOptions):
     sizes: list[str] = ["1x1", "3x7", "9x5", "paper", "indoor", "dense", "office", "40x160", "64x1024"]  # noqa: RUF012
     """Presets, scenario files, or KxN for `dense` with those sizes."""
     features: list[str] = list(GROUPS)  # noqa: RUF012
@@ -44,6 +44,9 @@ class Options(CommandOptions):
     """CPU threads."""
 
 
+Options = BenchmarkCommand
+
+
 def scenario_of(size: str) -> Scenario:
     if not (match := re.fullmatch(r"(\d+)[xX×](\d{1,9})", size)):
         return Scenario.load(size)
@@ -52,7 +55,7 @@ def scenario_of(size: str) -> Scenario:
     return Scenario.load("dense", num_users=users, antennas_x=antennas // rows, antennas_z=rows)
 
 
-def time_group(group: str, size: str, options: Options) -> list[tuple[str, int, float, float, float, int]]:
+def time_group(group: str, size: str, options: BenchmarkCommand) -> list[tuple[str, int, float, float, float, int]]:
     """Each case's name, items a call, seconds an item, CartPole's seconds, their ratio, and peak megabytes."""
     use_threads(options.threads)
     for plugin in options.plugin:
@@ -60,7 +63,9 @@ def time_group(group: str, size: str, options: Options) -> list[tuple[str, int, 
     scenario, names = scenario_of(size), list(map(name_of, options.agents))
     clock, rows = Clock(options.seconds), []
     with tempfile.TemporaryDirectory() as folder:
-        for case, items, call in GROUPS[group](Setting(scenario, options.device, Path(folder), names, options.threads)):
+        for case, items, call in GROUPS[group](
+            Workload(scenario, options.device, Path(folder), names, options.threads)
+        ):
             seconds, cartpole_s, peak_bytes = clock.measure(call)
             rows.append(
                 (case, items, seconds / items, cartpole_s, seconds / items / cartpole_s, round(peak_bytes / 1e6))
@@ -68,13 +73,13 @@ def time_group(group: str, size: str, options: Options) -> list[tuple[str, int, 
     return rows
 
 
-def run(options: Options) -> int:
+def run(options: BenchmarkCommand) -> int:
     with writing_folder(options.out, "benchmark", FILES, options.overwrite) if options.out else nullcontext():
         _time_all(options)
     return 0
 
 
-def _time_all(options: Options) -> None:
+def _time_all(options: BenchmarkCommand) -> None:
     import pandas as pd
 
     groups = [choose("feature", name, {group: group for group in GROUPS}) for name in options.features]

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agents.experiments.isolation import PolicyProcess
 from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
+from agents.experiments.policy_process import PolicyProcess
 from agents.experiments.specs import Spec, parse_specs, spec_word
 from agents.registry import AGENTS
 from agents.training.checkpoint import serves_every_scenario
@@ -23,7 +23,7 @@ from polar_env.settings import Lowercase, Seed
 from polar_env.storage import refuse_existing
 
 
-class Options(ChannelOptions):
+class EvaluateCommand(ChannelOptions):
     agents: list[str] = ["random", "mrt", "zf", "rzf", "unrolled-gnn"]  # noqa: RUF012
     """Names, file.py:name, module:name, or a .npz or .mat file of designs. Options follow commas, as in
     gnn,checkpoint=DIR,label=mine. Training runs of one agent that share a label are pooled into one row."""
@@ -53,7 +53,10 @@ class Options(ChannelOptions):
     """CPU threads, for the solvers' batches, NumPy and torch."""
 
 
-def run(options: Options) -> int:
+Options = EvaluateCommand
+
+
+def run(options: EvaluateCommand) -> int:
     use_threads(options.threads)
     scenario = options.load_scenario()
     specs, reference = parse_specs(options.agents, options.reference, pool=True)
@@ -83,7 +86,7 @@ def run(options: Options) -> int:
     return bool(results.failures)
 
 
-def _refuse_idle_settings(options: Options, specs: list[Spec]) -> None:
+def _refuse_idle_settings(options: EvaluateCommand, specs: list[Spec]) -> None:
     trained = [spec for spec in specs if spec.target in AGENTS and AGENTS[spec.target].learner]
     for spec in trained:
         if "seed" in spec.options and not serves_every_scenario(spec.target):
@@ -99,13 +102,17 @@ def _refuse_idle_settings(options: Options, specs: list[Spec]) -> None:
         raise InputError("--overwrite has no effect without --out")
 
 
-def _agents(options: Options, specs: list[Spec], scenario: Scenario, processes: ExitStack) -> dict[str, dict[str, Any]]:
+def _agents(
+    options: EvaluateCommand, specs: list[Spec], scenario: Scenario, processes: ExitStack
+) -> dict[str, dict[str, Any]]:
     """Each label's training runs, by name. Users' policies start first, and load while the others are built."""
     builds = [partial(spec.build, seed=options.seed, device=options.device, threads=options.threads) for spec in specs]
     started = [
-        processes.enter_context(PolicyProcess(build, options.threads, options.timeout)) if spec.is_policy else None
+        PolicyProcess(build, options.threads, options.timeout) if spec.is_policy else None
         for spec, build in zip(specs, builds, strict=True)
     ]
+    for policy in filter(None, started):
+        processes.enter_context(policy.process)
     agents: dict[str, dict[str, Any]] = {}
     for spec, build, process in zip(specs, builds, started, strict=True):
         pooled = [other for other in specs if other.label == spec.label]
@@ -120,13 +127,13 @@ def _run_name(spec: Spec, pooled: list[Spec]) -> str:
     return ",".join([*target, *own]) or "0"
 
 
-def _report(results: Results, out: Path, options: Options) -> None:
+def _report(results: Results, out: Path, options: EvaluateCommand) -> None:
     # Collecting matplotlib's many objects, as they are made and again at exit, is a sixth of a short run.
     atexit.register(gc.freeze)
     gc.disable()
     try:
         saved = results.save(out, options.overwrite, figures=not options.no_figures) if results.outcomes else []
-    finally:  # A closed pipe must not lose the files, nor a full disk the table.
+    finally:  # A full disk must not lose the table.
         gc.enable()
         print(results)
     print(f"Saved in {out}: {', '.join(saved)}" if saved else f"Every agent failed, so nothing is saved in {out}")

@@ -14,7 +14,7 @@ QUICK_EPISODES = 64
 NEEDS_SCA = ("transmit-power",)
 
 
-class Options(RunOptions):
+class ReproduceCommand(RunOptions):
     """The flags of `reproduce`."""
 
     figures: list[str] = []  # noqa: RUF012
@@ -26,6 +26,9 @@ class Options(RunOptions):
     """The folder for the results; by default results/reproduce, or results/reproduce-quick."""
 
 
+Options = ReproduceCommand
+
+
 def quick(sweep: Sweep) -> Sweep:
     """A figure with less training and fewer draws."""
     title = f"QUICK RUN, a rough look only. {sweep.title}"
@@ -33,7 +36,7 @@ def quick(sweep: Sweep) -> Sweep:
     return sweep.replace(recipe=QUICK_RECIPE, episodes=episodes, train_seeds=[], title=title)
 
 
-def run(options: Options) -> int:
+def run(options: ReproduceCommand) -> int:
     """Make or redraw the figures, and return the exit status."""
     if options.plugin:
         raise InputError(

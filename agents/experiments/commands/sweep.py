@@ -12,7 +12,7 @@ from polar_env.settings import Settings
 from polar_env.storage import fingerprint
 
 
-class Options(RunOptions, SweepOptions):
+class SweepCommand(RunOptions, SweepOptions):
     """The flags of `sweep`."""
 
     groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {"recipe": recipe_classes(), **SweepOptions.groups}
@@ -23,10 +23,15 @@ class Options(RunOptions, SweepOptions):
     vary: list[str] = []  # noqa: RUF012
     """FIELD=VALUE,VALUE,… for any scenario field. The first is the x axis, and several give a grid."""
     out: Path | None = None
-    """The folder for the results; by default one under results/. The same command resumes."""
+    """The folder for the results; by default one under results/."""
+    resume: bool = False
+    """Also reuse the saved jobs of your own code, unless its Python files or --include files have changed."""
 
 
-def run(options: Options) -> int:
+Options = SweepCommand
+
+
+def run(options: SweepCommand) -> int:
     """Run or redraw a sweep, and return the exit status."""
     from_file = Sweep.read(options.file) if options.file else Sweep()
     given = {name: getattr(options, name) for name in options.model_fields_set & set(Sweep.model_fields)}
@@ -41,12 +46,14 @@ def run(options: Options) -> int:
     settings = sweep.model_dump(mode="json", exclude={*PLOT_SETTINGS, "timeout"})
     out = options.out or Path("results", f"sweep-{fingerprint(settings)[:8]}")
     if options.redraw:
+        if options.resume:
+            raise InputError("--resume has no effect with --redraw, which runs no jobs")
         wanted = sweep.differences(Sweep()).keys() | given.keys()
         _refuse_other_settings(out, {name: settings[name] for name in wanted - {*PLOT_SETTINGS, "plugin", "timeout"}})
         return redraw_sweeps([out], {name: getattr(sweep, name) for name in wanted & set(PLOT_SETTINGS)})
     # Other agents may have no use for how the file trains its own.
     optional = {*Sweep.model_fields, *from_file.recipe} - {*given, *options.recipe} if "agents" in given else set()
-    return run_sweeps({out: sweep}, out, options, optional)
+    return run_sweeps({out: sweep}, out, options, optional, options.resume)
 
 
 def _refuse_other_settings(out: Path, settings: dict[str, Any]) -> None:
@@ -56,7 +63,7 @@ def _refuse_other_settings(out: Path, settings: dict[str, Any]) -> None:
     saved = saved_settings(out)
     for name, value in settings.items():
         if saved.get(name) != value:
-            what = flag_of(next(iter(value), name) if name in Options.groups else name)
+            what = flag_of(next(iter(value), name) if name in SweepCommand.groups else name)
             raise InputError(
                 f"{what} has no effect with --redraw, since {out} was computed with {name}={saved.get(name)}"
             )

@@ -1,6 +1,5 @@
 """`polar-swipt train`."""
 
-import shlex
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from agents.experiments.console import shell_word
 from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
 from agents.experiments.specs import Spec, spec_word
 from agents.registry import AGENTS, AgentLike, name_of, recipe_classes
@@ -22,7 +22,7 @@ from polar_env.settings import Settings
 from polar_env.storage import fingerprint, writing_folder
 
 
-class Options(ChannelOptions):
+class TrainCommand(ChannelOptions):
     """The flags of `polar-swipt train`."""
 
     groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {"recipe": recipe_classes(), **ChannelOptions.groups}
@@ -49,7 +49,10 @@ class Options(ChannelOptions):
     """the recipe (docs/training.md has each agent's defaults)"""
 
 
-def run(options: Options) -> int:
+Options = TrainCommand
+
+
+def run(options: TrainCommand) -> int:
     """Train, and return the exit status."""
     use_threads(options.threads)
     scenario, spec = options.load_scenario(), Spec.parse(options.agent)
@@ -82,7 +85,7 @@ def run(options: Options) -> int:
             network_options=spec.options,
             **options.recipe,
         )
-    command = shlex.join(["polar-swipt", "evaluate", *scenario_words(scenario)])
+    command = " ".join(["polar-swipt", "evaluate", *map(shell_word, scenario_words(scenario))])
     trained = spec_word(spec.target, checkpoint=checkpoint_under(out, Path()))
     advice = " They were trained on a file, so evaluate them on another by adding --channels." * bool(options.channels)
     print(f"Saved the best weights as {weights}.{advice}\nEvaluate them with: {command} --agents {trained}")
@@ -91,10 +94,10 @@ def run(options: Options) -> int:
 
 def _agent_of(spec: Spec) -> AgentLike:
     """A built-in agent's name, or the class of the user's network."""
-    ours = {*Options.model_fields, *Options.group_fields("recipe"), *Options.group_fields("fields")}
+    ours = {*TrainCommand.model_fields, *TrainCommand.group_fields("recipe"), *TrainCommand.group_fields("fields")}
     for key, value in spec.options.items():
         if key in ours:
-            raise InputError(f"{key} is a flag of train: write --{key.replace('_', '-')} {shlex.quote(value)}")
+            raise InputError(f"{key} is a flag of train: write --{key.replace('_', '-')} {shell_word(value)}")
     if not spec.is_policy:
         return spec.target
     try:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 
 from agents.experiments.flags import flag_of
 from agents.experiments.options import changed_fields, refuse_unused
-from agents.experiments.sweep.entrants import Entrant
+from agents.experiments.sweep.agent_plans import AgentPlan
 from agents.experiments.sweep.settings import Sweep
 from agents.registry import recipe_classes
 from polar_env import ChannelFile, InputError, Scenario
@@ -16,27 +16,27 @@ VALIDATED = ("reward", "sum_rate", "feasible")
 """The metrics that a training curve holds."""
 
 
-def refuse_idle_fields(sweep: Sweep, entrants: list[Entrant], points: list[list[Scenario]]) -> None:
-    """A scenario field must matter to some agent at some point. `points` has each entrant's scenarios."""
+def refuse_idle_fields(sweep: Sweep, agents: list[AgentPlan], points: list[list[Scenario]]) -> None:
+    """A scenario field must matter to some agent at some point. `points` has each agent's scenarios."""
     base, from_file = Scenario.load(sweep.scenario), sweep.channels is not None
     for name in (*changed_fields(base, sweep.fields), *sweep.vary):
-        following = [own for entrant, own in zip(entrants, points, strict=True) if name not in entrant.overrides]
+        following = [own for agent, own in zip(agents, points, strict=True) if name not in agent.overrides]
         if not following:
             raise InputError(f"{name} has no effect, since every agent sets its own")
         refuse_unused([name], (scenario for own in following for scenario in own), from_file)
-    for entrant, own in zip(entrants, points, strict=True):
-        refuse_unused(changed_fields(base, entrant.overrides), own, from_file)
+    for agent, own in zip(agents, points, strict=True):
+        refuse_unused(changed_fields(base, agent.overrides), own, from_file)
 
 
-def refuse_idle_settings(sweep: Sweep, entrants: list[Entrant], optional: Container[str]) -> None:
+def refuse_idle_settings(sweep: Sweep, agents: list[AgentPlan], optional: Container[str]) -> None:
     """Refuse the sweep's own settings where they would do nothing, apart from those that are `optional`."""
     known = {name: None for recipe in recipe_classes() for name in recipe.model_fields if name != "seed"}
     for name in sweep.recipe.keys() - known:
         raise InputError(
             "a sweep's training seeds are its train_seeds" if name == "seed" else unknown("recipe field", name, known)
         )
-    trains = any(entrant.train_seeds for entrant in entrants)
-    followed = {name for entrant in entrants for name in entrant.follows}
+    trains = any(agent.train_seeds for agent in agents)
+    followed = {name for agent in agents for name in agent.follows}
     untrained = "no agent is trained: only one that needs weights and has no checkpoint is"
     unfollowed = "each agent that is trained sets its own, or has no such setting" if trains else untrained
     idle = {name: unfollowed for name in sweep.recipe if name not in followed}
@@ -44,16 +44,13 @@ def refuse_idle_settings(sweep: Sweep, entrants: list[Entrant], optional: Contai
         idle["train_seeds"] = unfollowed
     if not trains:
         idle |= {name: untrained for name in ("train_channels", "convergence") if getattr(sweep, name)}
-    if not any(entrant.surroundings for entrant in entrants):
+    if not any(agent.code for agent in agents):
         idle |= {name: "no code of yours runs in this sweep" for name in ("include", "timeout") if getattr(sweep, name)}
-    if sweep.device != "cpu" and not any(entrant.uses_torch for entrant in entrants):
+    if sweep.device != "cpu" and not any(agent.uses_torch for agent in agents):
         idle["device"] = "no agent uses torch"
     for name, reason in idle.items():
         if name not in optional:
             raise InputError(f"{flag_of(name)} has no effect, since {reason}")
-    for path in sweep.include:
-        if not path.is_file():
-            raise InputError(f"there is no file at {path} to --include")
 
 
 def refuse_unplottable(metric: str, x_metric: str | None, convergence: bool, available: Iterable[str]) -> None:

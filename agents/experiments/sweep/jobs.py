@@ -3,33 +3,38 @@
 import io
 import tempfile
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from agents.base import Options
+from agents.experiments.child_process import ChildProcess, ProcessEnded
+from agents.experiments.console import safe_printing
 from agents.experiments.options import ChannelOptions, use_threads
 from agents.experiments.specs import Spec
-from agents.experiments.sweep.disks import Ask, Disk, InputFile, Mirror
-from agents.experiments.sweep.process import ProcessEnded, in_new_process
-from agents.experiments.sweep.store import CURVE, FORMAT_VERSION, OUTCOME, WEIGHTS, Finished
-from agents.experiments.sweep.surroundings import Surroundings
-from agents.experiments.sweep.watcher import Watcher
+from agents.experiments.sweep.input_files import InputFile, located, unchanged
+from agents.experiments.sweep.store import CURVE, FORMAT_VERSION, OUTCOME, WEIGHTS
+from agents.experiments.sweep.user_code import UserCode
 from agents.train_by_name import train
 from agents.training.trainer import CURVE_FILE
-from polar_env import ChannelFile, InputError, Scenario, evaluate, load_plugin
+from polar_env import ChannelFile, InputError, Scenario, evaluate
 from polar_env.closed_forms.bounds import Bounds
 from polar_env.errors import check_version
 from polar_env.evaluation.outcome import Outcome
+from polar_env.evaluation.watch import naming_stalls
+
+Files: TypeAlias = dict[str, bytes]
+"""What a job returns, by suffix."""
 
 _ONE_AT_A_TIME = threading.Lock()
 """A job owns its process's torch seed and thread count."""
 
 
-class Draws(NamedTuple):
+class ChannelInput(NamedTuple):
     """A channel file."""
 
     file: InputFile
@@ -59,10 +64,10 @@ class Job:
     scenario: dict[str, Any]
     """Its fields, since a plugin's scenario can be built only once the plugin is loaded."""
     device: str
-    surroundings: Surroundings | None = None
-    """Set if a user's code runs, which then gets a process of its own and is watched."""
+    code: UserCode | None = None
+    """Set if a user's code runs, which then gets a process of its own."""
     timeout_s: float | None = None
-    draws: Draws | None = None
+    draws: ChannelInput | None = None
     recipe: dict[str, Any] | None = None
     evaluation: Evaluation | None = None
     weights: InputFile | None = None
@@ -70,81 +75,97 @@ class Job:
     """The key of the training whose weights it needs."""
 
     @property
-    def results(self) -> tuple[str, ...]:
-        """The suffixes of its files."""
-        return (OUTCOME,) if self.evaluation else (WEIGHTS, CURVE)
+    def inputs(self) -> list[tuple[InputFile, ...]]:
+        """Its files, in groups that other jobs share."""
+        single = [(file,) for file in (self.draws and self.draws.file, self.weights) if file]
+        return [self.code.files, *single] if self.code else [*single]
 
 
-class Remote(NamedTuple):
-    """How a worker on another machine reaches the driver's files."""
+class Supervision(NamedTuple):
+    """How a worker runs the process of a job of a user's code."""
 
-    ask: Ask
-    downloads: Path
+    uses_torch: bool
+    """Whether such processes should begin with torch imported."""
+    first_notice_s: float
+    warn: Callable[[str], object]
+    """Tells the user that it is still running."""
+    check: Callable[[], object]
+    """Raises if its result is no longer wanted."""
 
 
-def perform(job: Job, weights: bytes | None, remote: Remote | None, uses_torch: bool) -> Finished:
+def perform(
+    job: Job, weights: bytes | None, contents: Sequence[Sequence[bytes]] | None, supervision: Supervision
+) -> Files:
     """Do a job. One whose process ends is tried once more, since the system may have killed it.
 
     Args:
         weights: those of the training that it follows, unless they are the file `job.weights`.
-        uses_torch: whether the processes of this sweep's jobs should begin with torch imported.
+        contents: on a cluster, those of `job.inputs`. Otherwise the files are read in place, and must not change.
     """
-    ask, downloads = remote or (None, None)
-
-    def attempt() -> Finished:
-        with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as scratch:
-            work = partial(_work, job, weights, Path(scratch).resolve(), downloads)
-            if job.surroundings is None:
-                return work(ask)
-            return in_new_process(work, ask, uses_torch, job.timeout_s)
-
     try:
-        return attempt()
+        return _attempt(job, weights, contents, supervision)
     except ProcessEnded:
-        return attempt()
+        return _attempt(job, weights, contents, supervision)
 
 
-def _work(job: Job, weights: bytes | None, scratch: Path, downloads: Path | None, ask: Any) -> Finished:
+def _attempt(
+    job: Job, weights: bytes | None, contents: Sequence[Sequence[bytes]] | None, supervision: Supervision
+) -> Files:
+    files = [file for group in job.inputs for file in group]
+    with _ONE_AT_A_TIME, safe_printing(), tempfile.TemporaryDirectory() as name:
+        scratch = Path(name).resolve()
+        if contents is None:
+            with unchanged(files):
+                return _supervised(job, partial(_work, job, weights, scratch, None), supervision)
+        for file, content in zip(files, (content for group in contents for content in group), strict=True):
+            (copy := located(file.path, scratch / "copies")).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+        return _supervised(job, partial(_work, job, weights, scratch, scratch / "copies"), supervision)
+
+
+def _supervised(job: Job, work: Callable[[], Files], supervision: Supervision) -> Files:
+    if job.code is None:
+        return work()
+    with (
+        ChildProcess(work, job.timeout_s, [__name__, *["torch"] * supervision.uses_torch]) as process,
+        naming_stalls({job.name: process}, supervision.first_notice_s, supervision.warn),
+    ):
+        return process.call(check=supervision.check)
+
+
+def _work(job: Job, weights: bytes | None, scratch: Path, copies: Path | None) -> Files:
     use_threads(1)
-    disk = Disk() if downloads is None else Mirror(ask, scratch / "disk", downloads)
-    (folder := scratch / "job").mkdir()
-    spec, channel_path, watcher = job.spec, job.draws and disk.fetch(job.draws.file), None
-    checkpoint = job.weights and disk.fetch(job.weights)
+    spec, checkpoint = job.spec, job.weights and located(job.weights.path, copies)
     if weights is not None:
-        (checkpoint := folder / f"trained{WEIGHTS}").write_bytes(weights)
+        (checkpoint := scratch / f"trained{WEIGHTS}").write_bytes(weights)
     if checkpoint:
         spec = spec._replace(options=spec.options | {"checkpoint": str(checkpoint)})
-    if job.surroundings:
-        from agents.experiments.sweep.hooks import install  # It imports h5py, which other jobs can do without.
-
-        watcher = Watcher(disk, job.surroundings)
-        watcher.own += [str(path) for path in (folder, channel_path, checkpoint) if path]
-        watcher.enter()
-        install(watcher)
-        for plugin in job.surroundings.plugins:
-            load_plugin(disk.place(plugin))
-        spec = spec._replace(target=disk.place(spec.target)) if spec.is_file else spec
-    scenario = Scenario(**job.scenario)
-    pool = job.draws.reading.replace(channels=channel_path).open_channels(scenario) if job.draws else None
+    if spec.is_file:
+        spec = spec._replace(target=str(located(spec.target, copies)))
+    if job.code:
+        job.code.enter(copies)
+    scenario, pool = Scenario(**job.scenario), None
+    if job.draws:
+        pool = job.draws.reading.replace(channels=located(job.draws.file.path, copies)).open_channels(scenario)
     if job.evaluation:
         files = _evaluate(spec, scenario, pool, job.device, job.evaluation)
     else:
-        files = _train(spec, scenario, pool, job.device, job.recipe or {}, folder / "run")
-    return Finished(files, watcher.sources() if watcher else {})
+        files = _train(spec, scenario, pool, job.device, job.recipe or {}, scratch / "run")
+    if job.code:
+        job.code.require_all_imports(copies)
+    return files
 
 
 def _train(
     spec: Spec, scenario: Scenario, pool: ChannelFile | None, device: str, recipe: dict[str, Any], out: Path
-) -> dict[str, bytes]:
+) -> Files:
     agent, device = spec.load_target() if spec.is_policy else spec.target, spec.options.get("device", device)
     options = {name: text for name, text in spec.options.items() if spec.is_policy and name not in Options.model_fields}
     weights = train(agent, scenario, out, channels=pool, device=device, network_options=options, **recipe)
     return {CURVE: (out / CURVE_FILE).read_bytes(), WEIGHTS: weights.read_bytes()}
 
 
-def _evaluate(
-    spec: Spec, scenario: Scenario, pool: ChannelFile | None, device: str, task: Evaluation
-) -> dict[str, bytes]:
+def _evaluate(spec: Spec, scenario: Scenario, pool: ChannelFile | None, device: str, task: Evaluation) -> Files:
     results = evaluate({spec.label: spec.build(scenario, task.seed, device)}, scenario, channels=pool, **task._asdict())
     if results.failures:
         raise InputError(results.failures[spec.label])

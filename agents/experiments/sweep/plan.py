@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from agents.experiments.specs import parse_specs
 from agents.experiments.sweep import checks
-from agents.experiments.sweep.disks import InputFile
-from agents.experiments.sweep.entrants import Entrant, entrants_of
-from agents.experiments.sweep.jobs import Draws, Evaluation, Job
+from agents.experiments.sweep.agent_plans import AgentPlan, agent_plans
+from agents.experiments.sweep.input_files import InputFile
+from agents.experiments.sweep.jobs import ChannelInput, Evaluation, Job
+from agents.experiments.sweep.own_code import libraries, own_code
 from agents.experiments.sweep.settings import Sweep
-from agents.experiments.sweep.sources import libraries, own_code
 from polar_env import InputError, Scenario
 from polar_env.data.seen import SeenDraws
 from polar_env.evaluation.episodes import episode_count
@@ -19,7 +19,7 @@ from polar_env.settings import FieldError
 from polar_env.storage import fingerprint
 
 
-class Curve(NamedTuple):
+class AgentJobs(NamedTuple):
     """One agent at one point."""
 
     runs: dict[str, Job]
@@ -35,7 +35,7 @@ class Cell(NamedTuple):
 
     values: dict[str, Any]
     """The varied fields."""
-    curves: dict[str, Curve]
+    agents: dict[str, AgentJobs]
     """By agent's label."""
 
 
@@ -55,8 +55,8 @@ class Plan:
 
 class _Data(NamedTuple):
     episodes: int
-    evaluation: Draws | None
-    training: Draws | None
+    evaluation: ChannelInput | None
+    training: ChannelInput | None
 
 
 def make_plan(sweep: Sweep, optional: Container[str] = ()) -> Plan:
@@ -66,30 +66,30 @@ def make_plan(sweep: Sweep, optional: Container[str] = ()) -> Plan:
     10
     """
     specs, reference = parse_specs(sweep.agents, sweep.reference, pool=True)
-    entrants = entrants_of(sweep, specs)
-    points = [sweep.points(entrant.overrides) for entrant in entrants]
-    checks.refuse_idle_fields(sweep, entrants, points)
-    checks.refuse_idle_settings(sweep, entrants, optional)
-    convergence = sweep.convergence and any(entrant.train_seeds for entrant in entrants)
+    agents = agent_plans(sweep, specs)
+    points = [sweep.points(agent.overrides) for agent in agents]
+    checks.refuse_idle_fields(sweep, agents, points)
+    checks.refuse_idle_settings(sweep, agents, optional)
+    convergence = sweep.convergence and any(agent.train_seeds for agent in agents)
     checks.refuse_unplottable(sweep.metric, sweep.x_metric, convergence, checks.measured(points))
-    uses_torch = any(entrant.uses_torch for entrant in entrants if entrant.surroundings)
+    uses_torch = any(agent.uses_torch for agent in agents if agent.code)
     plan, data = Plan(sweep, reference, points[0][0], uses_torch), dict[Any, _Data]()
     for values, scenarios in zip(_values(sweep, points), zip(*points, strict=True), strict=True):
-        curves, bounding = dict[str, Curve](), dict[Scenario, Job]()
+        by_label, bounding = dict[str, AgentJobs](), dict[Scenario, Job]()
         # The priced bound is slow, so one job computes it for each scenario, and the reference's comes first.
-        pairs = sorted(zip(entrants, scenarios, strict=True), key=lambda pair: pair[0].spec.label != reference)
-        for entrant, scenario in pairs:
+        pairs = sorted(zip(agents, scenarios, strict=True), key=lambda pair: pair[0].spec.label != reference)
+        for agent, scenario in pairs:
             if (shape := (scenario.slots, scenario.channel_shape)) not in data:
-                data[shape] = _data(sweep, scenario, entrants)
+                data[shape] = _data(sweep, scenario, agents)
             priced = (sweep.priced_bound or reference is not None) and scenario not in bounding
-            runs = _add_jobs(plan, entrant, scenario, values, data[shape], priced)
-            notes = tuple(entrant.checkpoint.notes(scenario)) if entrant.checkpoint else ()
-            curve = Curve(runs, first := next(iter(runs.values())), notes)
+            runs = _add_jobs(plan, agent, scenario, values, data[shape], priced)
+            notes = tuple(agent.checkpoint.notes(scenario)) if agent.checkpoint else ()
+            jobs = AgentJobs(runs, first := next(iter(runs.values())), notes)
             if priced or scenario in bounding:
-                curve = curve._replace(bounds=bounding.setdefault(scenario, first))
-            label = entrant.spec.label
-            curves[label] = _pooled(label, curves[label], curve) if label in curves else curve
-        plan.cells.append(Cell(values, {spec.label: curves[spec.label] for spec in specs}))
+                jobs = jobs._replace(bounds=bounding.setdefault(scenario, first))
+            label = agent.spec.label
+            by_label[label] = _pooled(label, by_label[label], jobs) if label in by_label else jobs
+        plan.cells.append(Cell(values, {spec.label: by_label[spec.label] for spec in specs}))
     return plan
 
 
@@ -107,57 +107,58 @@ def _values(sweep: Sweep, points: list[list[Scenario]]) -> list[dict[str, Any]]:
     return [{name: typed[name, repr(value)] for name, value in values.items()} for values in grid]
 
 
-def _data(sweep: Sweep, scenario: Scenario, entrants: list[Entrant]) -> _Data:
+def _data(sweep: Sweep, scenario: Scenario, agents: list[AgentPlan]) -> _Data:
     sources = [sweep.channel_source(training) for training in (False, True)]
     evaluation, training = files = [source.open_channels(scenario) for source in sources]
     episodes = episode_count(sweep.episodes, evaluation, scenario)
     if evaluation and not sweep.allow_trained_draws:
         if training:
             checks.refuse_seen("--train-channels holds", SeenDraws.of(training.chunks()), evaluation, episodes)
-        for entrant in entrants:
-            if entrant.checkpoint and (seen := entrant.checkpoint.trained_on):
-                checks.refuse_seen(f"{entrant.spec.label} was trained on", seen, evaluation, episodes)
+        for agent in agents:
+            if agent.checkpoint and (seen := agent.checkpoint.trained_on):
+                checks.refuse_seen(f"{agent.spec.label} was trained on", seen, evaluation, episodes)
     draws = [
-        None if file is None else Draws(InputFile.at(file.path), source.replace(channels=None), file.fingerprint())
+        None
+        if file is None
+        else ChannelInput(InputFile.at(file.path), source.replace(channels=None), file.fingerprint())
         for file, source in zip(files, sources, strict=True)
     ]
     return _Data(episodes, *draws)
 
 
 def _add_jobs(
-    plan: Plan, entrant: Entrant, scenario: Scenario, values: dict[str, Any], data: _Data, priced: bool
+    plan: Plan, agent: AgentPlan, scenario: Scenario, values: dict[str, Any], data: _Data, priced: bool
 ) -> dict[str, Job]:
     """Add an agent's jobs at one point, and return its evaluations."""
-    sweep, spec, around = plan.sweep, entrant.spec, entrant.surroundings
+    sweep, spec, code = plan.sweep, agent.spec, agent.code
     name = " ".join([spec.label, *(f"{field}={value}" for field, value in values.items())])
-    blank = Job("", name, spec, scenario.model_dump(), sweep.device, around, sweep.timeout)
-    # Where modules are looked for is no part of this: each import is checked on its own.
-    place = around and [around.folder, around.plugins, around.include]
+    blank = Job("", name, spec, scenario.model_dump(), sweep.device, code, sweep.timeout)
+    place = code and [code.current_folder, code.plugins]  # Its files are checked by the store, which names a change.
     common = [own_code(), libraries(), sweep.device, spec.target, spec.options, blank.scenario, place]
 
-    def add(identity: list[Any], draws: Draws | None, **fields: Any) -> Job:
+    def add(identity: list[Any], draws: ChannelInput | None, **fields: Any) -> Job:
         key = fingerprint([common, identity, draws and draws.fingerprint])
         return plan.jobs.setdefault(key, replace(blank, key=key, draws=draws, **fields))
 
     def evaluation(priced: bool, **fields: Any) -> Job:
         task = Evaluation(data.episodes, sweep.seed, priced, sweep.allow_trained_draws)
-        identity = [task, fields.get("after"), entrant.weights and entrant.weights.digest]
-        return add(identity, data.evaluation, evaluation=task, weights=entrant.weights, **fields)
+        identity = [task, fields.get("after"), agent.weights and agent.weights.digest]
+        return add(identity, data.evaluation, evaluation=task, weights=agent.weights, **fields)
 
     runs: dict[str, Job] = {}
-    for seed in entrant.train_seeds:
-        whole = entrant.recipe_at(scenario).model_dump() | {"seed": seed}
-        recipe, with_seed = entrant.recipe | {"seed": seed}, f"{name} with seed {seed}"
+    for seed in agent.train_seeds:
+        whole = agent.recipe_at(scenario).model_dump() | {"seed": seed}
+        recipe, with_seed = agent.recipe | {"seed": seed}, f"{name} with seed {seed}"
         training = add([whole], data.training, name=f"training {with_seed}", recipe=recipe)
         runs[str(seed)] = evaluation(priced and not runs, name=with_seed, after=training.key)
     return runs or {"0": evaluation(priced)}
 
 
-def _pooled(label: str, earlier: Curve, more: Curve) -> Curve:
+def _pooled(label: str, earlier: AgentJobs, more: AgentJobs) -> AgentJobs:
     """Agents with one label are training runs of one curve."""
     if next(iter(earlier.runs.values())).scenario != next(iter(more.runs.values())).scenario:
         raise InputError(f"the agents labelled {label!r} differ in scenario; give each a label of its own")
     runs = earlier.runs | more.runs
     if len(runs) < len(earlier.runs) + len(more.runs):
         runs = {str(index): job for index, job in enumerate([*earlier.runs.values(), *more.runs.values()])}
-    return Curve(runs, earlier.bounds, earlier.notes + more.notes)
+    return AgentJobs(runs, earlier.bounds, earlier.notes + more.notes)

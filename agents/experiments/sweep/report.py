@@ -1,6 +1,5 @@
 """A sweep's tables and record, from its saved jobs."""
 
-import io
 import json
 import tempfile
 from collections.abc import Mapping
@@ -14,22 +13,23 @@ from agents.experiments.sweep.checks import refuse_unplottable
 from agents.experiments.sweep.jobs import read_result
 from agents.experiments.sweep.plan import Cell, Plan
 from agents.experiments.sweep.plot import PlotSettings, as_text, column_of, field_label, plot_files
-from agents.experiments.sweep.store import CURVE, OUTCOME, Store
+from agents.experiments.sweep.saved_tables import read_table
+from agents.experiments.sweep.store import CURVE, OUTCOME, JobStore
 from polar_env import InputError
 from polar_env.evaluation.findings import versions
 from polar_env.evaluation.latex import latex_table
 from polar_env.evaluation.metrics import METRICS
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.summary import Row, remarks, summarise, summarise_runs
-from polar_env.storage import RECORD_FILE, csv_bytes, fingerprint, json_bytes, read_record, write_files
+from polar_env.storage import RECORD_FILE, csv_bytes, json_bytes, read_record, write_files
 
 FORMAT_VERSION = 2
 TABLES = SUMMARY, SEEDS, CURVES = "summary.csv", "seeds.csv", "curves.csv"
 FILES = (*TABLES, "table.tex", "plot.png", "plot.pdf", RECORD_FILE)
 
 
-def save_report(plan: Plan, store: Store, out: Path, failures: list[str]) -> None:
-    """Write the tables, the plot and the record. Those of other settings move to a folder of their own."""
+def save_report(plan: Plan, store: JobStore, out: Path, failures: list[str]) -> None:
+    """Write the tables, the plot and the record. Earlier ones that differ move to a folder of their own."""
     rows: dict[str, list[Row]] = {name: [] for name in TABLES}
     for cell in plan.cells:
         for name, more in _rows(plan, store, cell).items():
@@ -42,14 +42,13 @@ def save_report(plan: Plan, store: Store, out: Path, failures: list[str]) -> Non
         "kind": "sweep",
         "sweep": plan.sweep.model_dump(mode="json"),
         "scenario": plan.scenario.model_dump(),
-        "jobs": fingerprint([[store.names.get(key) for key in plan.jobs], list(plan.cells[0].curves)]),
         "notes": notes,
         "failures": failures,
         "versions": versions(),
     }
     contents = tables | _drawn(record["sweep"], tables) | {RECORD_FILE: json_bytes(record)}
     earlier = {name: (out / name).read_bytes() for name in FILES if (out / name).exists()}
-    if earlier and str(record["jobs"]).encode() not in earlier.get(RECORD_FILE, b""):
+    if any(earlier[name] != tables.get(name) for name in earlier.keys() & TABLES):
         folder = Path(tempfile.mkdtemp(prefix="earlier-", dir=out))
         write_files(folder, earlier)
         print(f"The earlier results in {out} are kept in {folder}")
@@ -77,47 +76,36 @@ def redraw(out: Path, changes: Mapping[str, Any]) -> None:
         raise InputError(f"--convergence has no effect, since {out} holds no training curves")
     try:
         write_files(out, _drawn(settings, tables))
-    except (KeyError, UnicodeDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+    except KeyError as error:
         raise InputError(f"{out} does not hold the {SUMMARY} that its sweep wrote ({error})") from None
 
 
 def _drawn(settings: Mapping[str, Any], tables: Mapping[str, bytes]) -> dict[str, bytes]:
     varied, convergence = list(map(column_of, settings["vary"])), settings["convergence"] and CURVES in tables
     plot = PlotSettings(settings["metric"], settings.get("x_metric"), settings["title"], varied)
-    summary = _read(tables[SUMMARY], varied)
+    summary = read_table(SUMMARY, tables[SUMMARY], varied)
     refuse_unplottable(plot.metric, plot.x_metric, convergence, [name for name in METRICS if name in summary])
     headings = {field: field_label(field) for field in varied}
     shown = summary.assign(**{field: summary[field].map(as_text) for field in varied}).rename(columns=headings)
     metrics = [name for name in dict.fromkeys([plot.x_metric, plot.metric, "reward", "feasible"]) if name]
     table = latex_table(shown.to_dict("records"), metrics, ["agent", *headings.values()])
     return {"table.tex": table.encode()} | plot_files(
-        plot, summary, _read(tables[CURVES], varied) if convergence else None
+        plot, summary, read_table(CURVES, tables[CURVES], varied) if convergence else None
     )
 
 
-def _read(content: bytes, varied: list[str]) -> pd.DataFrame:
-    """A saved table, with its text as it was before the guard against spreadsheet formulas."""
-    text = dict.fromkeys(["agent", "notes", *varied], str)
-    table = pd.read_csv(io.BytesIO(content), dtype=text, keep_default_na=False, na_values=[""])
-    for name in text.keys() & table.columns:
-        table[name] = table[name].fillna("").str.replace(r"^'(?=[=+\-@])", "", regex=True)
-    return table.assign(
-        **{name: numbers for name in varied if (numbers := pd.to_numeric(table[name], "coerce")).notna().all()}
-    )
-
-
-def _rows(plan: Plan, store: Store, cell: Cell) -> dict[str, list[Row]]:
+def _rows(plan: Plan, store: JobStore, cell: Cell) -> dict[str, list[Row]]:
     """One point's rows of each table. An agent with a failed job has none."""
     values = {column_of(name): _as_cell(value) for name, value in cell.values.items()}
     outcomes, limits, curves = {}, {}, []
-    for label, curve in cell.curves.items():
-        if all(job.key in store.names for job in curve.runs.values()):
-            results = {run: read_result(store.path(job.key, OUTCOME)) for run, job in curve.runs.items()}
+    for label, jobs in cell.agents.items():
+        if all(job.key in store.names for job in jobs.runs.values()):
+            results = {run: read_result(store.path(job.key, OUTCOME)) for run, job in jobs.runs.items()}
             outcome = Outcome.pooled({run: outcome for run, (outcome, _) in results.items()})
-            outcomes[label] = replace(outcome, notes=tuple(dict.fromkeys([*curve.notes, *outcome.notes])))
-            bounding = curve.bounds if curve.bounds.key in store.names else next(iter(curve.runs.values()))
+            outcomes[label] = replace(outcome, notes=tuple(dict.fromkeys([*jobs.notes, *outcome.notes])))
+            bounding = jobs.bounds if jobs.bounds.key in store.names else next(iter(jobs.runs.values()))
             limits[label] = read_result(store.path(bounding.key, OUTCOME))[1]
-            for key in (job.after for job in curve.runs.values() if job.after):
+            for key in (job.after for job in jobs.runs.values() if job.after):
                 names = {"agent": label, "train_seed": (plan.jobs[key].recipe or {})["seed"]}
                 curves += [names | row for row in pd.read_csv(store.path(key, CURVE)).to_dict("records")]
     summary, seeds = (summarised(outcomes, limits, plan.reference) for summarised in (summarise, summarise_runs))

@@ -34,30 +34,31 @@ class RunOptions(CommandOptions):
         return self
 
 
-def run_sweeps(sweeps: Mapping[Path, Sweep], root: Path, options: RunOptions, optional: Container[str] = ()) -> int:
+def run_sweeps(
+    sweeps: Mapping[Path, Sweep], root: Path, options: RunOptions, optional: Container[str] = (), resume: bool = False
+) -> int:
     """Run each sweep into its folder, sharing the jobs kept under `root`. Return the exit status.
 
-    Settings named in `optional` are let pass where they have no effect.
+    Settings named in `optional` are let pass where they have no effect. With `resume`, jobs of a user's code are
+    reused too.
     """
     # Imported here, because Dask and pandas would slow `--help`.
     from agents.experiments.sweep.dispatch import run_jobs
     from agents.experiments.sweep.plan import make_plan
     from agents.experiments.sweep.report import save_report
-    from agents.experiments.sweep.store import Store
+    from agents.experiments.sweep.store import JobStore
 
     with ExitStack() as stack:
         for folder in sweeps:
             stack.enter_context(writing_folder(folder, "sweep"))
         stack.enter_context(writing_folder(root / JOBS, "sweep"))
         plans = {out: make_plan(sweep, optional) for out, sweep in sweeps.items()}
-        store = Store(root / JOBS)
-        failures = run_jobs(list(plans.values()), store, options.scheduler, options.workers)
-        try:
-            for out, plan in plans.items():
-                save_report(plan, store, out, [reason for key, reason in failures.items() if key in plan.jobs])
-        finally:
-            for reason in failures.values():
-                print(f"error: failed job: {reason}", file=sys.stderr)
+        store = JobStore(root / JOBS)
+        failures = run_jobs(list(plans.values()), store, options.scheduler, options.workers, resume)
+        for out, plan in plans.items():
+            save_report(plan, store, out, [reason for key, reason in failures.items() if key in plan.jobs])
+    if failures:
+        print(f"error: {len(failures)} of the jobs failed, and the tables lack their rows", file=sys.stderr)
     return bool(failures)
 
 

@@ -50,7 +50,7 @@ class SweepOptions(ChannelOptions):
     priced_bound: bool = False
     """Compute the tighter, slower upper bound, as --reference does."""
     include: Annotated[list[Path], OneOrMore] = []  # noqa: RUF012
-    """Files that a policy reads through a compiled library that the sweep cannot watch. Others need no listing."""
+    """Files or folders that your code reads. They go to a cluster with it, and a change to one redoes its jobs."""
     timeout: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """Fail a job of your own code that has not finished after this many seconds, and let the rest finish."""
     metric: MetricName = Field(default="reward", description=f"What to plot: {', '.join(METRICS)}.")
