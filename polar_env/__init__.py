@@ -1,5 +1,7 @@
 """The problem: scenarios, channels, the score, the Gymnasium env and a fair evaluation."""
 
+from polar_env.closed_forms.beams import rzf_beams
+from polar_env.closed_forms.split import best_splits
 from polar_env.data.files import ChannelFile
 from polar_env.data.sampler import sample_channels
 from polar_env.envs.arguments import ONE_STEP_ID as ENV_ID
@@ -45,6 +47,7 @@ __all__ = [
     "VaryScenario",
     "VaryScenarioVector",
     "action_from_design",
+    "best_splits",
     "channels_from_observation",
     "design_from_action",
     "effective_channels",
@@ -54,6 +57,7 @@ __all__ = [
     "register_channel",
     "register_harvester",
     "register_objective",
+    "rzf_beams",
     "sample_channels",
     "score",
     "score_design",

@@ -3,6 +3,7 @@
 Everything else goes through `namespace`, so each formula is written once. The types are NumPy's, so that mypy
 checks the formulas, real against complex included; a torch tensor may stand in wherever a docstring says so.
 Torch is imported only when a tensor arrives. In a shape, K counts users, N antennas, and ... is any batch.
+The spelling under `compiled_as` serves compiled kernels, which work on one number at a time.
 """
 
 from functools import lru_cache
@@ -37,6 +38,7 @@ TINY = 1e-150
 _NUMPY = (np.ndarray, np.generic)
 
 
+@compiled_as(lambda x: np)
 def namespace(x: Array) -> Any:
     """The array-API module for `x`."""
     return np if isinstance(x, _NUMPY) else array_namespace(x)
@@ -48,15 +50,17 @@ def like(values: Any, x: Array) -> Array:
 
 
 def beside(values: float | Array, x: Array) -> Any:
-    """A number or a NumPy array, in a form that can enter arithmetic with `x`."""
-    return values if isinstance(x, _NUMPY) or isinstance(values, float) else x.new_tensor(values)
+    """A number or an array, in a form that can enter arithmetic with `x`."""
+    return values if isinstance(x, _NUMPY) or not isinstance(values, np.ndarray) else x.new_tensor(values)
 
 
+@compiled_as(lambda x: x)
 def constant(x: Array) -> Array:
     """`x`, with no gradient flowing through it."""
     return x if isinstance(x, _NUMPY) else x.detach()
 
 
+@compiled_as(lambda x, dtype: dtype(x))
 def cast(x: Array, dtype: Any) -> Array:
     return x.astype(dtype, copy=False) if isinstance(x, _NUMPY) else x.to(dtype)
 
@@ -75,11 +79,13 @@ def clip(x: Array, low: float | Array, high: float | Array) -> Array:
     return at_most(at_least(x, low), high)
 
 
+@compiled_as(lambda z: z.real**2 + z.imag**2)
 def squared(z: Complex) -> Real:
     """|z|², with a finite gradient at zero."""
     return (z * z.conj()).real
 
 
+@compiled_as(lambda real, imaginary: complex(real, imaginary))
 def complex_from(real: Real, imaginary: Real) -> Complex:
     if not isinstance(real, np.ndarray):
         return namespace(real).complex(real, imaginary)
@@ -88,10 +94,13 @@ def complex_from(real: Real, imaginary: Real) -> Complex:
     return z
 
 
-def rotor(angle: Real) -> Complex:
+def phasor(angle: Real) -> Complex:
     """exp(j·angle); the cosine and sine are vectorised where the complex exponential is not."""
     xp = namespace(angle)
     return complex_from(xp.cos(angle), xp.sin(angle))
+
+
+rotor = phasor
 
 
 @lru_cache(maxsize=64)

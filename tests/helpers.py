@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from polar_env import Scenario, observation_from_channels, score
+from polar_env import Scenario, effective_channels, observation_from_channels, score
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -159,6 +159,21 @@ def solved_problem(name):
     with np.load(DATA / "solved-problems.npz") as saved:
         known = {key.split(".")[1]: saved[key] for key in saved.files if key.split(".")[0] == name}
     return Scenario.load(str(known["scenario"]), **json.loads(str(known["overrides"]))), known
+
+
+class WithFeederLoss(Scenario):
+    """A researcher's scenario, with a field that no fast code has heard of. It needs `score_feeder_loss`."""
+
+    feeder_loss_db: float = 0.0
+
+
+def score_feeder_loss(monkeypatch):
+    """Teach the plain score, and nothing else, that `feeder_loss_db` weakens every channel."""
+
+    def weakened(scenario, channels, phases):
+        return effective_channels(scenario, channels, phases) * 10 ** (-getattr(scenario, "feeder_loss_db", 0) / 20)
+
+    monkeypatch.setattr("polar_env.model.score.effective_channels", weakened)
 
 
 def awkward(channels):

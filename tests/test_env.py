@@ -174,7 +174,7 @@ def test_the_compiled_score_is_the_score(seed):
     exact = score(scenario, channels.astype(complex), actions)
     for name, expected in exact._asdict().items():
         for rows in (slice(None), 2):
-            found = getattr(quick_score(scenario, channels[rows], actions[rows]), name)
+            found = getattr(quick_score(scenario, None, channels[rows], actions[rows]), name)
             np.testing.assert_allclose(
                 found, expected[rows], 1e-6, 1e-18 if name == "harvested_w" else 1e-6, err_msg=name
             )

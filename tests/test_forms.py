@@ -26,9 +26,9 @@ from polar_env import (
     score,
 )
 from polar_env.closed_forms.beams import BeamFamily
+from polar_env.closed_forms.phase_update import antenna_gradients, user_gradients
 from polar_env.envs.forms.compact import CompactView
 from polar_env.envs.forms.per_user import PerUserView
-from polar_env.envs.forms.turning import antenna_pulls, user_pulls
 
 OPTIONS = [
     {"objective": "min-rate"},
@@ -94,6 +94,31 @@ def test_the_zero_per_user_action_is_no_worse_than_rzf_under_every_option(fields
     assert envs.step(np.zeros((48, 16)))[1].mean() > rzf.reward.mean() - 0.1
 
 
+@pytest.mark.parametrize("fields", [{}, {"estimation_nmse_db": -10}, {"estimation_nmse_db": -3, **OPTIONS[1]}], ids=str)
+@pytest.mark.parametrize("form", ["Compact", "PerUser"])
+def test_rzf_reward_is_what_rzf_earns_on_the_draw(form, fields):
+    name = f"PolarSWIPT-Indoor-{form}-v0"
+    rzf = agents.make("rzf", Scenario.load("indoor", **fields))
+    for env in (gym.make(name, **fields), gym.make_vec(name, 5, **fields)):
+        env.reset(seed=0)
+        for options in (None, None, {"rate_penalty": 10}):  # The second comes from a block, and the third does not.
+            _, first = env.reset(options=options)
+            earned = score(rzf.scenario, env.unwrapped.channels, rzf.act(env.unwrapped.observation)).reward
+            last = env.step(env.action_space.sample())[4]
+            np.testing.assert_allclose([first["rzf_reward"], last["rzf_reward"]], [earned, earned], atol=2e-3)
+
+
+def test_the_per_user_form_plans_for_the_estimation_error():
+    scenario = Scenario.load("indoor", estimation_nmse_db=-10, max_power_dbm=40)
+    estimates = sample_channels(scenario, 32, 0)
+    view = viewed(PerUserView, scenario.replace(harvest_threshold_dbm=None), estimates)
+    error_w = 0.1 / 1.1**2 * (abs(estimates) ** 2).mean((2, 3, 4)) * 10 * 2  # The variance, times P and ‖q‖².
+    np.testing.assert_allclose(view.weights, 1 / (4 * (2e-9 + error_w)), rtol=1e-4)
+    # On the channel's mean, the zero action gives the harvesters more than they need: a margin for the error.
+    actions = viewed(PerUserView, scenario, estimates).expand(np.zeros((32, 16)))
+    assert np.median(score(scenario, estimates / 1.1, actions).harvested_w) > 1.1e-6
+
+
 def test_the_zero_action_feeds_the_harvesters_whatever_the_penalties():
     channels, feasible = sample_channels("indoor", 64, 0), []
     for penalty in (0, 1e-3, 50):
@@ -137,17 +162,19 @@ def test_the_mean_power_action_sets_the_level_where_the_objective_counts_it():
     np.testing.assert_allclose([10 * np.log10(low / zero), full], [[-5], [1]], atol=1e-3)
 
 
-def test_a_pull_points_at_the_phase_of_highest_capacity():
+def test_a_gradient_points_at_the_phase_of_highest_capacity():
     rng = np.random.default_rng(0)
-    still, turning = rng.normal(size=(2, 1, 3, 5)) + 1j * rng.normal(size=(2, 1, 3, 5))
-    rows, weights, angles = still + turning, np.array([[0.3, 2.0, 9.0]]), np.linspace(-np.pi, np.pi, 2001)
+    still, shifted = rng.normal(size=(2, 1, 3, 5)) + 1j * rng.normal(size=(2, 1, 3, 5))
+    rows, weights, angles = still + shifted, np.array([[0.3, 2.0, 9.0]]), np.linspace(-np.pi, np.pi, 2001)
     family = BeamFamily.of(rows, weights)
 
     def best_turn(mask):
-        turned = still + turning * np.exp(-1j * angles[:, None, None] * mask)
+        turned = still + shifted * np.exp(-1j * angles[:, None, None] * mask)
         return angles[np.linalg.slogdet(np.eye(3) + weights[0, :, None] * turned @ turned.conj().mT)[1].argmax()]
 
-    for_antennas, (for_users, _) = (pulls(rows, turning, family, weights) for pulls in (antenna_pulls, user_pulls))
+    for_antennas, (for_users, _) = (
+        gradients(rows, shifted, family, weights) for gradients in (antenna_gradients, user_gradients)
+    )
     np.testing.assert_allclose(np.angle(for_antennas[0]), [best_turn(mask) for mask in np.eye(5)], atol=4e-3)
     np.testing.assert_allclose(np.angle(for_users[0]), [best_turn(mask[:, None]) for mask in np.eye(3)], atol=4e-3)
 

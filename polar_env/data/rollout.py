@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from polar_env.arrays import Actions, Channels, Indices, Observations, namespace
 from polar_env.data.traces import Slot, Traces
-from polar_env.model.dynamics import Storage, initial_storage, observe, settle_slot
+from polar_env.model.dynamics import Storage, initial_storage, observe, play_slot
 from polar_env.model.encoding import Design
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import Score, score_choice
+from polar_env.model.score import Score
 
 
 class Transition(NamedTuple):
@@ -28,7 +28,7 @@ class Rollout:
         storage: the batteries and queues to start from, in place of `initial_storage`.
         like: a tensor, to play in torch on its device, with gradients that flow from slot to slot.
         rows: which of the episodes to play. An array may repeat them, and one number leaves out the batch axis.
-        scorer: scores a choice on a slot's channels.
+        play: a faster equivalent of `play_slot`.
 
     Examples:
         >>> import numpy as np
@@ -47,12 +47,12 @@ class Rollout:
         *,
         like: Any = None,
         rows: int | slice | Indices = slice(None),
-        scorer: Callable[[Scenario, Channels, Any], Score] = score_choice,
+        play: Callable[[Scenario, Storage, Channels, Any], Score] = play_slot,
     ) -> None:
         self.traces, self.scenario = traces, traces.scenario
         self.storage = storage
         """The batteries and queues now. Replace them with detached ones to cut the gradient."""
-        self._like, self._rows, self._scorer = like, rows, scorer
+        self._like, self._rows, self._play = like, rows, play
 
     def observe(self) -> Observations:
         """Begin the next slot: its data arrives, and this is what the agent sees. One slot follows the last."""
@@ -66,7 +66,7 @@ class Rollout:
     def step(self, choice: Actions | Design) -> Score:
         """Play actions or designs in the slot that was observed."""
         assert self.storage is not None
-        outcome = settle_slot(self.scenario, self.storage, self._scorer(self.scenario, self.slot.channels, choice))
+        outcome = self._play(self.scenario, self.storage, self.slot.channels, choice)
         self.storage = outcome.storage
         return outcome
 

@@ -7,6 +7,7 @@ from gymnasium.error import ResetNeeded
 
 from polar_env.allocator import ARRAYS_A_STEP, keep_freed_blocks
 from polar_env.arrays import Array, Channels, Observations
+from polar_env.data.sampler import Draws
 from polar_env.envs.arguments import ChannelsLike, EnvScenario
 from polar_env.envs.base import RENDER_MODES, EnvBase
 from polar_env.envs.episodes import Episodes, OneStepEpisodes, Share
@@ -118,8 +119,8 @@ class PolarSWIPTEnv(SingleEnv):
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": 2}  # noqa: RUF012
 
     @property
-    def read_ahead(self) -> tuple[Observations, int]:
-        """The block of observations [m, size] that the episode came from, and its row, for a form to prepare at once.
+    def read_ahead(self) -> tuple[Draws, int]:
+        """The block of draws that the episode came from, and its row, for a form to prepare at once.
 
         The block is the same object for as long as it lasts. It holds draws to come, so it is not for agents.
         """

@@ -81,14 +81,14 @@ class OneStepEpisodes(Episodes):
         if len(parts) > 1:
             parts[0] = tuple(None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))  # type: ignore[assignment]
         self.channels, self.observations, self._positions_m = parts[0]
-        self.read_ahead = draws.observations, start
+        self.read_ahead = draws, start
 
     @staticmethod
     def checked(scenario: Scenario, name: str, values: Any, batch: tuple[int, ...]) -> Array:
         return checked_channels(values, (*batch, *scenario.channel_shape))
 
     def step(self, scenario: Scenario, actions: Actions, rendered: bool) -> tuple[PerDraw, Info]:
-        outcome = quick_score(scenario, self.channels, actions)
+        outcome = quick_score(scenario, None, self.channels, actions)
         self.over, self._actions = True, actions.copy() if rendered else None
         return outcome.reward, step_info(scenario, outcome)
 

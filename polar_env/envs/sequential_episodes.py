@@ -31,7 +31,7 @@ class SequentialEpisodes(Episodes):
         self._traces = Traces(scenario, seeds, shares[0].stream.pool, **given)
         self._rows = 0 if single else slice(None)
         self._first_storage = initial_storage(scenario, () if single else (len(seeds),))
-        self._rollout = Rollout(self._traces, self._first_storage, rows=self._rows, scorer=quick_score)
+        self._rollout = Rollout(self._traces, self._first_storage, rows=self._rows, play=quick_score)
         self._outcomes: deque[Score] = deque(maxlen=SLOTS_SHOWN)
         self._next_slot()
         self._shown_channels = self.channels.copy()  # A view would keep its whole block of slots.

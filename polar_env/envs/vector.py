@@ -16,12 +16,12 @@ from polar_env.arrays import Actions, Array, Channels, Mask, Observations, PerDr
 from polar_env.data.sampler import draws_within
 from polar_env.envs.arguments import ChannelsLike, EnvScenario, checked_autoreset_mode, checked_mask
 from polar_env.envs.base import EnvBase
-from polar_env.envs.cohorts import Cohort, Cohorts
 from polar_env.envs.env import PolarSWIPTEnv
 from polar_env.envs.episodes import Episodes, OneStepEpisodes, Share
 from polar_env.envs.info import Info
 from polar_env.envs.spaces import action_space, observation_space
 from polar_env.envs.streams import Stream
+from polar_env.envs.sub_batches import SubBatch, SubBatches
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
 
@@ -56,7 +56,7 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
         self._all_rows = np.arange(num_envs)
         self._action_shape = (len(self._all_rows), *self.single_action_space.shape)
         self._row_streams: list[Stream] = []
-        self._open: Cohorts | None = None
+        self._open: SubBatches | None = None
 
     @property
     def num_envs(self) -> int:  # type: ignore[override]
@@ -105,28 +105,28 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
                 )
         self._seed_rows(seed, mask)
         fresh = self._begin(mask, options)
-        cohorts = self._show(self._begun())
+        batches = self._show(self._begun())
         info = fresh.first_info()
         for key, values in info.items():
             info[key] = np.zeros((self.num_envs, *values.shape[1:]), values.dtype)
             info[key][mask] = values
-        return cohorts.observations.copy(), _masked(info, mask)
+        return batches.observations.copy(), _masked(info, mask)
 
     def step(self, actions: Actions) -> tuple[Observations, PerDraw, Mask, Mask, Info]:
         """Score the actions. Refused actions leave the episodes as they were."""
-        cohorts, mode, fresh = self._begun(), self.autoreset_mode, None
+        batches, mode, fresh = self._begun(), self.autoreset_mode, None
         self.action = actions = checked_action(actions, self._action_shape)
-        if cohorts.any_over:
+        if batches.any_over:
             if mode is AutoresetMode.DISABLED:
                 raise ResetNeeded('some episodes are over; call reset(options={"reset_mask": terminated | truncated})')
-            fresh, cohorts = self._begin(cohorts.over), self._begun()
-        rewards, outcomes = cohorts.step(self._scenario, actions, self._render_mode is not None, idle=fresh)
-        self._show(cohorts)
-        ended, never = cohorts.over, np.zeros(len(actions), bool)
+            fresh, batches = self._begin(batches.over), self._begun()
+        rewards, outcomes = batches.step(self._scenario, actions, self._render_mode is not None, idle=fresh)
+        self._show(batches)
+        ended, never = batches.over, np.zeros(len(actions), bool)
         info = _masked(outcomes, ~never)
-        if mode is AutoresetMode.SAME_STEP and cohorts.any_over:
+        if mode is AutoresetMode.SAME_STEP and batches.any_over:
             final_info = _masked(outcomes, ended) if any_of(~ended) else info.copy()
-            info |= _masked({"final_obs": cohorts.observations, "final_info": final_info}, ended)
+            info |= _masked({"final_obs": batches.observations, "final_info": final_info}, ended)
             self._begin(ended)
         terminated, truncated = (never, ended) if self.episodes_class.TRUNCATES else (ended, never)
         return self._begun().observations.copy(), rewards, terminated, truncated, info
@@ -143,7 +143,7 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
     def close_extras(self, **keywords: Any) -> None:
         self._close_window()
 
-    def _begun(self) -> Cohorts:
+    def _begun(self) -> SubBatches:
         if self._open is None:
             raise ResetNeeded("there is no episode yet; call reset() first, for all the envs")
         return self._open
@@ -173,14 +173,14 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
         scenario, given = self._next_episode(shares[0].stream, options, (self.num_envs,))
         episodes = self.episodes_class(scenario, shares, {name: given[name][rows] for name in given}, single=False)
         self._scenario = scenario
-        self._open = (self._open or Cohorts(self.num_envs, [])).joined_by(Cohort(rows, episodes))
+        self._open = (self._open or SubBatches(self.num_envs, [])).joined_by(SubBatch(rows, episodes))
         return episodes
 
-    def _show(self, cohorts: Cohorts) -> Cohorts:
-        self._shown, self.ended_scenario = cohorts, self._scenario
+    def _show(self, batches: SubBatches) -> SubBatches:
+        self._shown, self.ended_scenario = batches, self._scenario
         if self._render_mode == "human":
             self.render()
-        return cohorts
+        return batches
 
 
 def _masked(info: Info, mask: Mask) -> Info:

@@ -25,7 +25,7 @@ class Components:
     """What a scenario's names stand for."""
 
     def __init__(self, scenario: ScenarioFields) -> None:
-        self._scenario, self.registrations = scenario, Registry.changes
+        self.scenario, self.registrations = scenario, Registry.changes
         self.bs_polarization, self.user_polarization = polarizations_of(scenario)
         self.harvester = Harvester(scenario)
         self.receiver = receiver_of(scenario, self.harvester)
@@ -42,7 +42,7 @@ class Components:
     @property
     def channel(self) -> ChannelModel:
         """The channel model. It is looked up only here, since scoring given channels needs none."""
-        return ChannelModel(self._scenario)
+        return ChannelModel(self.scenario)
 
 
 def components_of(scenario: ScenarioFields) -> Components:

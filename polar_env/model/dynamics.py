@@ -10,16 +10,14 @@ from polar_env.arrays import (
     Channels,
     Observations,
     Real,
-    at_least,
     at_most,
     beside,
     cast,
     namespace,
 )
-from polar_env.model.components import components_of
-from polar_env.model.encoding import observation_size
+from polar_env.model.encoding import Design, observation_size
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
-from polar_env.model.score import Score, Storage, assembled, score
+from polar_env.model.score import Score, Storage, score_choice, settled
 
 _LEAST_SCALE = 1e-30
 SlotScore = Score
@@ -55,8 +53,8 @@ def initial_storage(scenario: ScenarioLike, batch: tuple[int, ...] = (), like: A
     return Storage(empty + scenario.battery_slots / 2, empty)
 
 
-def play_slot(scenario: ScenarioLike, storage: Storage, channels: Channels, actions: Actions) -> Score:
-    """Play actions [..., size] on channels [..., K, N, 2, 2], from the storage after the slot's arrivals.
+def play_slot(scenario: ScenarioLike, storage: Storage, channels: Channels, actions: Actions | Design) -> Score:
+    """Play actions [..., size] or designs on channels [..., K, N, 2, 2], from the storage after the slot's arrivals.
 
     With the rates R and harvested powers P of `score`::
 
@@ -73,27 +71,20 @@ def play_slot(scenario: ScenarioLike, storage: Storage, channels: Channels, acti
         (array([2., 2., 2., 2.]), array([10., 10., 10., 10.]), array([9., 9., 9., 9.]), -80.0)
     """
     scenario = as_scenario(scenario)
-    return settle_slot(scenario, storage, score(scenario, channels, actions))
+    return settle_slot(scenario, storage, score_choice(scenario, channels, actions))
 
 
 def settle_slot(scenario: ScenarioLike, storage: Storage, outcome: Score) -> Score:
     """`play_slot` for a design that is already scored.
 
     Examples:
+        >>> from polar_env import score
         >>> silent = score("office", np.zeros((4, 16, 2, 2), np.complex64), np.zeros(172, np.float32))
         >>> settle_slot("office", Storage(battery=np.full(4, 0.25), queue=np.zeros(4)), silent).outage.round(2)
         array([0.75, 0.75, 0.75, 0.75])
     """
-    scenario = as_scenario(scenario)
-    thresholds, rates = components_of(scenario).thresholds, outcome.rates
-    charge = outcome.harvested_w / beside(thresholds.harvest_w, rates)
-    net = storage.battery + charge - beside(thresholds.harvests, rates)
-    charged = at_least(net, 0.0)
-    outage, battery = charged - net, at_most(charged, scenario.battery_slots)
-    left = at_least(storage.queue - rates, 0.0)
-    queue = at_most(left, beside(scenario.buffer_slots * thresholds.rate, rates))
-    delivered = outcome.objective, outcome.sum_rate, rates, outcome.harvested_w, outcome.transmit_w
-    return assembled(scenario, *delivered, (left - queue, outage), Storage(battery, queue))
+    delivered = outcome.objective, outcome.sum_rate, outcome.rates, outcome.harvested_w, outcome.transmit_w
+    return settled(as_scenario(scenario), storage, *delivered)
 
 
 def observe(scenario: ScenarioLike, channel_observations: Observations, storage: Storage) -> Observations:

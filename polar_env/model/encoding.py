@@ -13,6 +13,7 @@ from polar_env.arrays import (
     PerDraw,
     PerUser,
     Phases,
+    Real,
     cast,
     clip,
     complex_from,
@@ -145,17 +146,37 @@ def decoded(scenario: Scenario, action: Actions) -> tuple[Design, PerDraw]:
     wide = cast(action, xp.float64)
     power_w: PerDraw | float = scenario.max_power_w
     if layout.sets_power:
-        power_w = power_w * 10 ** (POWER_RANGE_DB / 20 * (wide[..., layout.power.start] - 1.0))
+        power_w = power_w * power_share_of(wide[..., layout.power.start])
     energy = xp.vecdot(wide[..., layout.beams], wide[..., layout.beams])
     sends = xp.sign(energy)
     gain = power_w / (energy + (1.0 - sends))
     scaled = cast(wide * (gain**0.5)[..., None], action.dtype)
     design = Design(
         complex_from(scaled[..., layout.real], scaled[..., layout.imaginary]).reshape(*batch, *layout.beam_shape),
-        cast((wide[..., layout.phases] + 1.0) * math.pi, action.dtype).reshape(*batch, *layout.phase_shape),
-        (wide[..., layout.splits] + 1.0) * 0.5,
+        cast(phase_of(wide[..., layout.phases]), action.dtype).reshape(*batch, *layout.phase_shape),
+        split_of(wide[..., layout.splits]),
     )
     return design, sends * power_w
+
+
+def phase_of(number: Real) -> Real:
+    """π(a + 1)."""
+    return (number + 1.0) * math.pi
+
+
+def split_of(number: Real) -> Real:
+    """(a + 1)/2."""
+    return (number + 1.0) * 0.5
+
+
+def power_share_of(number: Real) -> Real:
+    """The share of the budget that is 20(1 - a) dB below it."""
+    return 10 ** (POWER_RANGE_DB / 20 * (number - 1.0))
+
+
+def split_number(split: Real) -> Real:
+    """The inverse of `split_of`, rounded down to float32."""
+    return _rounded_down(2 * clip(cast(split, namespace(split).float64), 0, 1) - 1)
 
 
 def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> Actions:
@@ -178,8 +199,7 @@ def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> 
     peak = peak + (peak == 0)
     half_turns = design.phases / math.pi
     phases = xp.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
-    splits = design.splits if xp is not np else np.asarray(design.splits)
-    splits, power = _rounded_down(2 * clip(cast(splits, xp.float64), 0, 1) - 1), None
+    splits, power = split_number(np.asarray(design.splits) if xp is np else design.splits), None
     if scenario is not None and layout.sets_power:
         share = (cast(real, xp.float64) ** 2 + cast(imaginary, xp.float64) ** 2).sum((-2, -1)) / scenario.max_power_w
         power = -_rounded_down(-1 - 20 / POWER_RANGE_DB * xp.log10(clip(share[..., None], LEAST_POWER_SHARE, 1.0)))
@@ -207,4 +227,5 @@ def _rounded_down(exact: Actions) -> Actions:
     xp = namespace(exact)
     nearest = cast(exact, xp.float32)
     frozen = constant(nearest)
-    return xp.where(frozen > exact, xp.nextafter(frozen, like(-1, frozen)) + (nearest - frozen), nearest)
+    step = xp.nextafter(frozen, cast(frozen - 1, xp.float32)) - frozen
+    return nearest + step * (frozen > exact)

@@ -1,6 +1,7 @@
 """From channels, phases and beams to the powers that each user receives. NumPy and torch alike."""
 
 import math
+from collections.abc import Sequence
 
 from polar_env.arrays import (
     Beams,
@@ -8,6 +9,7 @@ from polar_env.arrays import (
     Complex,
     PerUser,
     Phases,
+    Real,
     Rows,
     cast,
     diagonal,
@@ -17,6 +19,7 @@ from polar_env.arrays import (
     squared,
     total,
 )
+from polar_env.compiling import inlined
 from polar_env.model.components import components_of
 from polar_env.model.polarization import Fixed
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
@@ -43,27 +46,36 @@ def effective_channels(scenario: ScenarioLike, channels: Channels, phases: Phase
         conjugate_e, q = both[..., :antennas, :], both[..., antennas:, :]
     else:
         conjugate_e, q = transmit.pattern(phases[..., :antennas, :]), receive.pattern(phases[..., antennas:, :])
-    return _between(conjugate_e * (transmit.scale * receive.scale), channels, q)
+    left = cast(conjugate_e * (transmit.scale * receive.scale), channels.dtype)[..., None, :, :]
+    right = cast(q, channels.dtype)[..., None, :]
+    entries = [channels[..., i, j] for i in (0, 1) for j in (0, 1)]
+    return between_ports((left[..., 0], left[..., 1]), entries, (right[..., 0], right[..., 1]))
 
 
-def _between(left: Complex, matrices: Channels, right: Complex) -> Rows:
-    """left[n]ᵀ·matrices[k, n]·right[k], as one tall product for each user and a sum of strided halves."""
-    ports = 2 * matrices.shape[-3]
-    tall = matrices.reshape(*matrices.shape[:-3], ports, 2) @ cast(right, matrices.dtype)[..., None]
-    terms = tall[..., 0] * cast(left, matrices.dtype).reshape(*left.shape[:-2], 1, ports)
-    return terms[..., 0::2] + terms[..., 1::2]
+@inlined
+def between_ports(conjugate_e: Sequence[Complex], entries: Sequence[Complex], q: Sequence[Complex]) -> Complex:
+    """eᴴGq, from the two entries of each vector and the four of G, row by row."""
+    vv, vh, hv, hh = entries
+    return conjugate_e[0] * (vv * q[0] + vh * q[1]) + conjugate_e[1] * (hv * q[0] + hh * q[1])
 
 
 def received_w(scenario: Scenario, rows: Rows, beams: Beams) -> tuple[PerUser, PerUser]:
-    """Each user's signal A_kk and background Σ_{j≠k} A_kj + σ², in float64, from rows h_kᴴ and beams."""
+    """Each user's signal A_kk, and interference plus noise Σ_{j≠k} A_kj + σ², in float64, from rows h_kᴴ."""
     powers = cast(squared(rows @ cast(beams, rows.dtype).mT), namespace(rows).float64)
     # Summed over j ≠ k, because the total less the signal cancels at high SINR.
     return diagonal(powers), total(off_diagonal(powers)) + scenario.noise_w
 
 
-def useful_and_clutter_w(scenario: Scenario, signal_w: PerUser, background_w: PerUser) -> tuple[PerUser, PerUser]:
-    """The SINR's numerator and denominator before the split, after the loss ξ_k = δ·A_kk (Eq. 11)."""
-    delta = scenario.csi_uncertainty
+def sinr_terms_w(scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser) -> tuple[PerUser, PerUser]:
+    """The SINR's numerator and denominator before the split."""
+    return with_csi_loss(signal_w, interference_noise_w, scenario.csi_uncertainty, scenario.num_users)
+
+
+def with_csi_loss(signal_w: Real, interference_noise_w: Real, delta: float, users: int) -> tuple[Real, Real]:
+    """The same after the loss ξ_k = δ·A_kk, which leaves the signal and joins each of the K - 1 others (Eq. 11)."""
     if delta == 0:
-        return signal_w, background_w
-    return (1 - delta) * signal_w, background_w + delta * (scenario.num_users - 1) * signal_w
+        return signal_w, interference_noise_w
+    return (1 - delta) * signal_w, interference_noise_w + delta * (users - 1) * signal_w
+
+
+useful_and_clutter_w = sinr_terms_w

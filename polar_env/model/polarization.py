@@ -7,9 +7,9 @@ Eq. 6 conjugates e, so both ends weigh their two ports by √gain·[cos α, sin 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from polar_env.arrays import Array, Complex, Real, constant, namespace, rotor
+from polar_env.arrays import Array, Complex, Real, constant, namespace, phasor
 from polar_env.errors import unknown
 from polar_env.model.fields import ScenarioFields
 from polar_env.settings import FieldError
@@ -17,11 +17,17 @@ from polar_env.settings import FieldError
 
 def rounded(phases: Real, bits: int | None) -> Real:
     """The phases that shifters of `bits` bits apply. The gradient passes straight through the rounding."""
-    if bits is None:
+    if not bits:
         return phases
     step = 2 * math.pi / 2**bits
     frozen = constant(phases)
     return namespace(phases).round(frozen / step) * step + (phases - frozen)
+
+
+def tilted_ports(first: Real, second: Real, bits: int | None) -> tuple[Any, Any]:
+    """cos α and sin α·exp(jψ), for a design's pair of phases (4α, ψ)."""
+    xp = namespace(first)
+    return xp.cos(first / 4) + 0j, xp.sin(first / 4) * phasor(rounded(second, bits))
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class Adaptive(Polarization):
     """The paper's polarforming: a phase shifter on each port."""
 
     def pattern(self, phases: Real) -> Complex:
-        return rotor(rounded(phases, self.bits))
+        return phasor(rounded(phases, self.bits))
 
     @property
     def scale(self) -> float:
@@ -73,8 +79,7 @@ class AmplitudePhase(Polarization):
     tilts = True
 
     def pattern(self, phases: Real) -> Complex:
-        xp, tilt, phase = namespace(phases), phases[..., 0] / 4, rounded(phases[..., 1], self.bits)
-        return xp.stack([xp.cos(tilt) + 0j, xp.sin(tilt) * rotor(phase)], axis=-1)
+        return namespace(phases).stack(tilted_ports(phases[..., 0], phases[..., 1], self.bits), axis=-1)
 
 
 class Fixed(Polarization):

@@ -20,7 +20,7 @@ class Receiver(ABC):
         self.decoder_noise_w, self.harvester = scenario.decoder_noise_w, harvester
 
     @abstractmethod
-    def rates(self, useful_w: PerUser, clutter_w: PerUser, splits: PerUser | float) -> PerUser:
+    def rates(self, useful_w: PerUser, interference_noise_w: PerUser, splits: PerUser | float) -> PerUser:
         """R_k in bit/s/Hz, from the useful power and from the interference with the antenna's noise."""
 
     @abstractmethod
@@ -42,8 +42,8 @@ class PowerSplitting(Receiver):
 
     switches_time = False
 
-    def rates(self, useful_w: PerUser, clutter_w: PerUser, splits: PerUser | float) -> PerUser:
-        return capacity(splits * useful_w / (splits * clutter_w + self.decoder_noise_w))
+    def rates(self, useful_w: PerUser, interference_noise_w: PerUser, splits: PerUser | float) -> PerUser:
+        return capacity(splits * useful_w / (splits * interference_noise_w + self.decoder_noise_w))
 
     def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
         return self.harvester.output_w((1.0 - splits) * received_w)
@@ -57,8 +57,8 @@ class TimeSwitching(Receiver):
 
     switches_time = True
 
-    def rates(self, useful_w: PerUser, clutter_w: PerUser, splits: PerUser | float) -> PerUser:
-        return splits * capacity(useful_w / (clutter_w + self.decoder_noise_w))
+    def rates(self, useful_w: PerUser, interference_noise_w: PerUser, splits: PerUser | float) -> PerUser:
+        return splits * capacity(useful_w / (interference_noise_w + self.decoder_noise_w))
 
     def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
         return (1.0 - splits) * self.harvester.output_w(received_w)

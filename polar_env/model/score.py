@@ -15,6 +15,9 @@ from polar_env.arrays import (
     Real,
     all_in_row,
     any_of,
+    at_least,
+    at_most,
+    beside,
     cast,
     constant,
     namespace,
@@ -25,7 +28,7 @@ from polar_env.arrays import (
 from polar_env.errors import InputError
 from polar_env.model.components import components_of
 from polar_env.model.encoding import Design, decoded
-from polar_env.model.link import effective_channels, received_w, useful_and_clutter_w
+from polar_env.model.link import effective_channels, received_w, sinr_terms_w
 from polar_env.model.polarization import rounded
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
@@ -48,6 +51,16 @@ class Storage(NamedTuple):
     def after_arrivals(self, arrivals: PerUser | float) -> "Storage":
         """The storage once a slot's data [..., K] has arrived, which is what the agent observes."""
         return Storage(self.battery, self.queue + arrivals)
+
+    def after_slot(
+        self, scenario: Scenario, rates: PerUser, harvested_w: PerUser
+    ) -> tuple["Storage", PerUser, PerUser]:
+        """What is left after a slot of these rates and harvested powers, the data dropped, and the outage."""
+        thresholds = components_of(scenario).thresholds
+        net = self.battery + harvested_w / beside(thresholds.harvest_w, rates) - beside(thresholds.harvests, rates)
+        charged, left = at_least(net, 0.0), at_least(self.queue - rates, 0.0)
+        queue = at_most(left, beside(scenario.buffer_slots * thresholds.rate, rates))
+        return Storage(at_most(charged, scenario.battery_slots), queue), left - queue, charged - net
 
 
 class Score(NamedTuple):
@@ -230,12 +243,12 @@ def quantized(scenario: Scenario, phases: Real) -> Real:
 
 
 def rates_and_harvest(
-    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser | float
+    scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser, splits: PerUser | float
 ) -> tuple[PerUser, PerUser]:
     """R_k in bit/s/Hz and P_k in watts."""
     receiver = components_of(scenario).receiver
-    useful_w, clutter_w = useful_and_clutter_w(scenario, signal_w, background_w)
-    return receiver.rates(useful_w, clutter_w, splits), receiver.harvested_w(signal_w + background_w, splits)
+    rates = receiver.rates(*sinr_terms_w(scenario, signal_w, interference_noise_w), splits)
+    return rates, receiver.harvested_w(signal_w + interference_noise_w, splits)
 
 
 def shortfalls(scenario: Scenario, rates: PerUser, harvested_w: PerUser) -> tuple[PerUser, PerUser]:
@@ -254,31 +267,40 @@ def penalized(scenario: Scenario, value: Array | float, rate_shortfall: Real, ha
 
 
 def score_powers(
-    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser, transmit_w: PerDraw
+    scenario: Scenario,
+    signal_w: PerUser,
+    interference_noise_w: PerUser,
+    splits: PerUser,
+    transmit_w: PerDraw,
+    storage: Storage | None = None,
 ) -> Score:
-    """Score the powers [..., K] that the users receive when `transmit_w` [...] is sent."""
+    """Score the powers [..., K] that the users receive when `transmit_w` [...] is sent; in a slot, from `storage`."""
     parts = components_of(scenario)
-    rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
+    rates, harvested_w = rates_and_harvest(scenario, signal_w, interference_noise_w, splits)
     sum_rate = total(rates)
     if transmit_w.shape != sum_rate.shape:  # One design for many draws.
         transmit_w = transmit_w + namespace(rates).zeros_like(sum_rate)
     value = sum_rate + 0.0 if parts.objective.is_plain_sum else parts.objective(rates, harvested_w, transmit_w)
-    gaps, nothing = parts.thresholds.shortfalls(rates, harvested_w), 0.0 * rates
-    return assembled(scenario, value, sum_rate, rates, harvested_w, transmit_w, gaps, Storage(nothing, nothing))
+    return settled(scenario, storage, value, sum_rate, rates, harvested_w, transmit_w)
 
 
-def assembled(
+def settled(
     scenario: Scenario,
+    storage: Storage | None,
     value: PerDraw,
     sum_rate: PerDraw,
     rates: PerUser,
     harvested_w: PerUser,
     transmit_w: PerDraw,
-    gaps: tuple[PerUser, PerUser],
-    storage: Storage,
 ) -> Score:
-    """The `Score` of an objective's value and of each user's two shortfalls."""
-    lacking = total(gaps[0]), total(gaps[1])
-    decodes, harvests = components_of(scenario).thresholds.met(*gaps)
+    """Take the penalties off the objective's value: those of a slot that began with `storage`, or of one step."""
+    thresholds = components_of(scenario).thresholds
+    if storage is None:
+        nothing = 0.0 * rates
+        storage, gaps = Storage(nothing, nothing), thresholds.shortfalls(rates, harvested_w)
+    else:
+        storage, dropped, outage = storage.after_slot(scenario, rates, harvested_w)
+        gaps = dropped, outage
+    lacking, (decodes, harvests) = (total(gaps[0]), total(gaps[1])), thresholds.met(*gaps)
     reward, feasible = penalized(scenario, value, *lacking), all_in_row(decodes & harvests)
     return Score(reward, sum_rate, rates, harvested_w, *lacking, feasible, value, transmit_w, *gaps, *storage)

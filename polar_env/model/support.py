@@ -49,6 +49,15 @@ HARVESTER_FIELDS = ("harvester", "harvester_saturation_dbm", "harvester_midpoint
 """Any harvester, for code that asks the scenario's `Harvester` for its curve."""
 OBJECTIVE_FIELDS = ("objective", "rate_weight", "amplifier_efficiency", "circuit_power_dbm")
 """Any objective, for code that asks the scenario's `Objective` for its value or its terms."""
+STANDARD_FIELDS = (
+    *DRAW_FIELDS,
+    *SLOT_FIELDS,
+    *PAPER_FIELDS,
+    *HARVESTER_FIELDS,
+    *OBJECTIVE_FIELDS,
+    *("estimation_nmse_db", "phase_bits", "user_gain_db"),
+)
+"""All of those, with an estimation error, coarse phases and the users' gain."""
 POLARIZATION_KINDS = ("adaptive", "amplitude-phase", "linear", "circular", "slant")
 """The kinds that `Polarization.turns`, `tilts`, `tilt` and `phase` describe in full."""
 RECEIVER_KINDS = ("power-splitting", "time-switching")

@@ -8,10 +8,10 @@ from gymnasium.spaces import Box
 from polar_env.arrays import Array
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
 from polar_env.closed_forms.phases import aligned, design_phases
-from polar_env.envs.forms.compact_kernel import fill_action, user_terms
+from polar_env.envs.forms.compact_kernel import SUPPORT, fill_action, user_terms
 from polar_env.envs.forms.features import Standing, at_equal_powers, best_reward, squared_correlations
 from polar_env.envs.forms.view import View, bounded, feature_box
-from polar_env.model.encoding import Design, action_from_design, channels_from_observation
+from polar_env.model.encoding import Design, action_from_design, action_layout, channels_from_observation
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
 POWER_RANGE = 1.5
@@ -66,8 +66,9 @@ class CompactView(View):
     def expand_one(self, row: int, action: Array) -> Array:
         if (inputs := self._kernel_inputs) is None:
             return super().expand_one(row, action)
-        full = self._phases_alone[row].copy()
-        fill_action(self.rows[row], self.ranks[row], action.copy(), *inputs, full)
+        full, layout = self._phases_alone[row].copy(), action_layout(self.scenario)
+        blocks = full[layout.real], full[layout.imaginary], full[layout.splits]
+        fill_action(self.rows[row], self.ranks[row], action.copy(), *inputs, blocks)
         return full
 
     @cached_property
@@ -78,5 +79,5 @@ class CompactView(View):
 
     @cached_property
     def _kernel_inputs(self) -> tuple[tuple[float, ...], Array] | None:
-        terms = user_terms(self.scenario)
-        return None if terms is None else ((POWER_RANGE, WEIGHT_RANGE, rzf_weight(self.scenario)), terms)
+        ranges = POWER_RANGE, WEIGHT_RANGE, rzf_weight(self.scenario)
+        return None if SUPPORT.lacks(self.scenario) else (ranges, user_terms(self.scenario))

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from polar_env.arrays import Array, squared
-from polar_env.closed_forms.beams import BeamFamily, unit_beams
+from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, unit_beams
+from polar_env.closed_forms.doubt import planning_channels
 from polar_env.closed_forms.levels import Reception
+from polar_env.closed_forms.phases import Aligned, aligned
 from polar_env.closed_forms.split import needed_input_w
 from polar_env.model.components import components_of
 from polar_env.model.dynamics import storage_from_observation
+from polar_env.model.encoding import action_from_design, channels_from_observation
 from polar_env.model.link import received_w
 from polar_env.model.scenario import Scenario
 
@@ -43,13 +46,13 @@ class Standing(NamedTuple):
     @classmethod
     def of(cls, scenario: Scenario, family: BeamFamily, received: Reception) -> "Standing":
         """For beams, and what `at_equal_powers` gives for them."""
-        signal_w, background_w = received.signal_w, received.background_w
+        signal_w, interference_noise_w = received.signal_w, received.background_w
         return cls(
             strength=log(family.own_w / np.exp(np.log(family.own_w).mean(1, keepdims=True))),
             room=log(family.filtered_gains_w / family.own_w),
-            margin=log((signal_w + background_w) / (needed_input_w(scenario) + 1e-60)),
-            signal=log((signal_w / (background_w + scenario.decoder_noise_w)) ** 0.25),
-            noise=log((background_w / scenario.noise_w) ** 0.25),
+            margin=log((signal_w + interference_noise_w) / (needed_input_w(scenario) + 1e-60)),
+            signal=log((signal_w / (interference_noise_w + scenario.decoder_noise_w)) ** 0.25),
+            noise=log((interference_noise_w / scenario.noise_w) ** 0.25),
         )
 
 
@@ -83,3 +86,16 @@ def best_reward(scenario: Scenario, received: Reception) -> Array:
     if components_of(scenario).objective.scales_power:
         received = received.scaled(scenario, received.best_power_share(scenario))
     return received.reward(scenario, received.best_splits(scenario))
+
+
+def planned(scenario: Scenario, observations: Array) -> tuple[Aligned, Array | None]:
+    """`rzf`'s polarizations for observations [n, size], and the power of their estimation error, if they have one."""
+    channels, error_w = planning_channels(scenario, channels_from_observation(scenario, observations.astype(float)))
+    return aligned(scenario, channels), error_w
+
+
+def rzf_actions(scenario: Scenario, start: Aligned, error_w: Array | None) -> Array:
+    """What `rzf` does, given what is `planned`."""
+    _, differences, tilts, rows = start
+    directions = rzf_family(scenario, rows, error_w).directions(rows)
+    return action_from_design(complete(scenario, rows, differences, directions, 1.0, tilts, error_w), scenario)

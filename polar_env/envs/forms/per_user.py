@@ -5,10 +5,10 @@ import math
 import numpy as np
 from gymnasium.spaces import Box
 
-from polar_env.arrays import TINY, Array, diagonal, off_diagonal, rotor, squared, total
+from polar_env.arrays import TINY, Array, diagonal, off_diagonal, phasor, squared, total
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
-from polar_env.closed_forms.doubt import planning_channels
-from polar_env.closed_forms.phases import Ports, aligned
+from polar_env.closed_forms.phase_update import antenna_gradients, updated, user_gradients
+from polar_env.closed_forms.phases import Aligned, Ports
 from polar_env.closed_forms.split import needed_input_w, split_kinks
 from polar_env.envs.forms.features import (
     Standing,
@@ -16,13 +16,13 @@ from polar_env.envs.forms.features import (
     best_reward,
     demands,
     log,
+    planned,
     reserves,
     squared_correlations,
 )
-from polar_env.envs.forms.turning import antenna_pulls, turned, user_pulls
 from polar_env.envs.forms.view import GraphLayout, View
 from polar_env.model.components import components_of
-from polar_env.model.encoding import action_from_design, channels_from_observation
+from polar_env.model.encoding import action_from_design
 from polar_env.model.link import received_w
 from polar_env.model.objectives import LEAST_POWER_SHARE
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
@@ -34,7 +34,7 @@ PHASE_RANGE = math.pi
 SOFTENINGS = np.exp(-1.5 * np.arange(5))
 """The factors on `rzf`'s beam weight among which the zero action's is found."""
 ROUNDS = 8
-"""How often the users' and then the antennas' phases are turned to find the zero action's."""
+"""How often the users' and then the antennas' phases are updated to find the zero action's."""
 SHARPENING = math.exp(2)
 """Those rounds use larger weights than the zero action, as good actions do."""
 
@@ -47,7 +47,7 @@ class PerUserView(View):
     | power           | its share, ∝ exp(3a)                                                        |
     | beam weight     | λ = λ₀·exp(6a): how hard the other users' beams avoid it                    |
     | split           | ζ₀ + a³(1 - ζ₀) above 0, ζ₀ + a³ζ₀ below, where ζ₀ just feeds its harvester |
-    | phase           | ψ₀ + πa; the antennas' phases then turn once in answer                      |
+    | phase           | ψ₀ + πa; the antennas' phases are then updated once                         |
 
     docs/rl.md defines the zero action (λ₀, ζ₀, ψ₀) and lists the features.
 
@@ -61,32 +61,33 @@ class PerUserView(View):
 
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         super().__init__(scenario, observations)
-        estimates = channels_from_observation(scenario, observations.astype(np.float64))
-        channels, self.error_w = planning_channels(scenario, estimates)
-        start = aligned(scenario, channels)
-        self.ports, self.tilts = start.ports, start.tilts
+        start, self.error_w = planned(scenario, observations)
+        self.start = start
         nulling = rzf_family(scenario, start.rows, self.error_w)
         if not scenario.sequential:
             self.rzf_reward = best_reward(scenario, at_equal_powers(scenario, start.rows, nulling))
         error_w = np.zeros_like(nulling.own_w) if self.error_w is None else self.error_w
         self.weights = _softened(scenario, start.rows, nulling.own_w, rzf_weight(scenario, error_w))
-        self.rotors = rotor(-start.differences)
+        self.phasors = phasor(-start.differences)
         for _ in range(ROUNDS):
-            self.rotors = _users_turned(scenario, self.ports, self.rotors, SHARPENING * self.weights)
-            self.rotors = _antennas_turned(scenario, self.ports, self.rotors, SHARPENING * self.weights)
+            self.phasors = _users_updated(scenario, self.start.ports, self.phasors, SHARPENING * self.weights)
+            self.phasors = _antennas_updated(scenario, self.start.ports, self.phasors, SHARPENING * self.weights)
         self.features = self._features(observations, error_w)
 
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
         return cls.layout.flat_spaces(as_scenario(scenario).num_users)
 
+    def _planned(self, observations: Array) -> tuple[Aligned, Array | None]:
+        return self.start, self.error_w
+
     def _features(self, observations: Array, error_w: Array) -> Array:
         scenario, users = self.scenario, self.scenario.num_users
-        rows, _, with_users = self.ports.parts(self.rotors)
+        rows, _, with_users = self.start.ports.parts(self.phasors)
         family, sharper = BeamFamily.of(rows, self.weights), BeamFamily.of(rows, SHARPENING * self.weights)
         gains_w = family.unit_gains_w()
         needs = needed_input_w(scenario) / (diagonal(gains_w) + TINY)
-        pulls, turning_share = user_pulls(rows, with_users, family, self.weights)
+        gradients, shifted_share = user_gradients(rows, with_users, family, self.weights)
         of_users = [
             *Standing.of(scenario, family, at_equal_powers(scenario, rows, family)),
             log(sharper.filtered_gains_w / family.filtered_gains_w) * 2,
@@ -97,9 +98,9 @@ class PerUserView(View):
             log(self.weights / rzf_weight(scenario)) / 4,
             log(self.weights * family.own_w) / 4,
             np.sqrt(error_w / family.own_w) * 8,
-            4 * pulls.real,
-            16 * pulls.imag,
-            2 * turning_share,
+            4 * gradients.real,
+            16 * gradients.imag,
+            2 * shifted_share,
             4 * (np.vecdot(rows, with_users) / family.own_w).imag,
             *demands(scenario),
             *reserves(scenario, observations),
@@ -116,14 +117,14 @@ class PerUserView(View):
     def expand(self, actions: Array) -> Array:
         scenario, users = self.scenario, self.scenario.num_users
         power, weight, split, phase = self._clipped(actions, 4 * users).reshape(-1, users, 4).transpose(2, 0, 1)
-        weights, rotors = self.weights * np.exp(WEIGHT_RANGE * weight), self.rotors.copy()
+        weights, phasors = self.weights * np.exp(WEIGHT_RANGE * weight), self.phasors.copy()
         if components_of(scenario).user_polarization.turns:
-            rotors[:, -users:] = _settable(scenario, rotors[:, -users:] * rotor(-PHASE_RANGE * phase))
-        rotors = _antennas_turned(scenario, self.ports, rotors, weights)
-        rows = self.ports.parts(rotors)[0]
+            phasors[:, -users:] = _settable(scenario, phasors[:, -users:] * phasor(-PHASE_RANGE * phase))
+        phasors = _antennas_updated(scenario, self.start.ports, phasors, weights)
+        rows = self.start.ports.parts(phasors)[0]
         directions = BeamFamily.of(rows, weights).directions(rows)
         shares = np.exp(POWER_RANGE * power)
-        design = complete(scenario, rows, -np.angle(rotors), directions, shares, self.tilts, self.error_w)
+        design = complete(scenario, rows, -np.angle(phasors), directions, shares, self.start.tilts, self.error_w)
         beams = design.beams / math.sqrt(scenario.max_power_w)
         if components_of(scenario).objective.scales_power:
             beams = _relevelled(beams, power.mean(1))
@@ -143,27 +144,27 @@ def _softened(scenario: Scenario, rows: Array, own_w: Array, nulling: Array) -> 
     return weights
 
 
-def _settable(scenario: Scenario, rotors: Array) -> Array:
-    """The nearest rotors that the phase shifters can take."""
-    return rotors if scenario.phase_bits is None else rotor(quantized(scenario, np.angle(rotors)))
+def _settable(scenario: Scenario, phasors: Array) -> Array:
+    """The nearest phasors that the phase shifters can take."""
+    return phasors if scenario.phase_bits is None else phasor(quantized(scenario, np.angle(phasors)))
 
 
-def _users_turned(scenario: Scenario, ports: Ports, rotors: Array, weights: Array) -> Array:
+def _users_updated(scenario: Scenario, ports: Ports, phasors: Array, weights: Array) -> Array:
     if not components_of(scenario).user_polarization.turns:
-        return rotors
-    rows, _, turning = ports.parts(rotors)
-    pulls, _ = user_pulls(rows, turning, BeamFamily.of(rows, weights), weights)
-    antennas, users = np.split(rotors, [scenario.num_antennas], axis=1)
-    return np.concatenate([antennas, _settable(scenario, turned(users, pulls))], axis=1)
+        return phasors
+    rows, _, shifted = ports.parts(phasors)
+    gradients, _ = user_gradients(rows, shifted, BeamFamily.of(rows, weights), weights)
+    antennas, users = np.split(phasors, [scenario.num_antennas], axis=1)
+    return np.concatenate([antennas, _settable(scenario, updated(users, gradients))], axis=1)
 
 
-def _antennas_turned(scenario: Scenario, ports: Ports, rotors: Array, weights: Array) -> Array:
+def _antennas_updated(scenario: Scenario, ports: Ports, phasors: Array, weights: Array) -> Array:
     if not components_of(scenario).bs_polarization.turns:
-        return rotors
-    rows, turning, _ = ports.parts(rotors)
-    pulls = antenna_pulls(rows, turning, BeamFamily.of(rows, weights), weights)
-    antennas, users = np.split(rotors, [scenario.num_antennas], axis=1)
-    return np.concatenate([_settable(scenario, turned(antennas, pulls)), users], axis=1)
+        return phasors
+    rows, shifted, _ = ports.parts(phasors)
+    gradients = antenna_gradients(rows, shifted, BeamFamily.of(rows, weights), weights)
+    antennas, users = np.split(phasors, [scenario.num_antennas], axis=1)
+    return np.concatenate([_settable(scenario, updated(antennas, gradients)), users], axis=1)
 
 
 def _relevelled(beams: Array, mean_power: Array) -> Array:
@@ -173,12 +174,12 @@ def _relevelled(beams: Array, mean_power: Array) -> Array:
     return beams * np.sqrt(wanted / share)[:, None, None]
 
 
-def _splits(scenario: Scenario, signal_w: Array, background_w: Array, best: Array, action: Array) -> Array:
+def _splits(scenario: Scenario, signal_w: Array, interference_noise_w: Array, best: Array, action: Array) -> Array:
     """ζ₀ just feeds the harvester where both thresholds can be met, and is the best for the reward elsewhere.
 
     Under an estimation error the best split may leave the harvester a margin, and ζ₀ keeps it. The cube keeps
     exploration near ζ₀ from starving the harvester.
     """
-    just_harvests, just_decodes = split_kinks(scenario, signal_w, background_w)
+    just_harvests, just_decodes = split_kinks(scenario, signal_w, interference_noise_w)
     centre = np.where((just_decodes <= just_harvests) & (just_harvests > 0), np.minimum(just_harvests, best), best)
     return centre + action**3 * np.where(action > 0, 1 - centre, centre)

@@ -1,26 +1,26 @@
 """Which view serves each form on each kind of scenario."""
 
-from pkgutil import resolve_name
-
-from polar_env.envs.forms.view import View
+from polar_env.envs.forms.compact import CompactView
+from polar_env.envs.forms.per_user import PerUserView
+from polar_env.envs.forms.view import FullView, View
 from polar_env.errors import choose
 from polar_env.model.scenario import Scenario, ScenarioLike
 
-ONE_STEP_VIEWS = {
-    "full": "polar_env.envs.forms.view:FullView",
-    "compact": "polar_env.envs.forms.compact:CompactView",
-    "per-user": "polar_env.envs.forms.per_user:PerUserView",
-}
-# Prices need the search, which is a solver. So that view is an entry point, as an env is to Gymnasium.
-SEQUENTIAL_VIEWS = ONE_STEP_VIEWS | {"compact": "agents.rl.prices:PriceView"}
+ONE_STEP_VIEWS: dict[str, type[View]] = {"full": FullView, "compact": CompactView, "per-user": PerUserView}
 
 
 def view_class(form: str, scenario: ScenarioLike) -> type[View]:
-    """The view of the "full", "compact" or "per-user" form.
+    """The view of the "full", "compact" or "per-user" form, if that form handles the scenario.
 
     Example:
         >>> view_class("compact", "indoor").spaces("indoor")[1].shape
         (8,)
     """
-    views = SEQUENTIAL_VIEWS if Scenario.load(scenario).sequential else ONE_STEP_VIEWS
-    return resolve_name(choose("form", form, views))
+    scenario, view = Scenario.load(scenario), choose("form", form, ONE_STEP_VIEWS)
+    if view is CompactView and scenario.sequential:
+        # The search expands this form's prices. It is the one import of a solver that the import contract allows.
+        from agents.rl.prices import PriceView
+
+        view = PriceView
+    view.require(scenario)
+    return view

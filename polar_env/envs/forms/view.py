@@ -8,11 +8,18 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from polar_env.arrays import Array, clip
+from polar_env.closed_forms.phases import Aligned
+from polar_env.envs.forms.features import planned, rzf_actions
 from polar_env.envs.spaces import action_space, observation_space
+from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
 from polar_env.model.scenario import Scenario, ScenarioLike
+from polar_env.model.score import score
+from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 
 FEATURE_LIMIT = 5.0
+SUPPORT = Support(*STANDARD_FIELDS, polarization=POLARIZATION_KINDS, receiver=RECEIVER_KINDS)
+"""The scenarios for which the closed forms give the features, splits and power that the forms promise."""
 
 
 def bounded(features: Array) -> Array:
@@ -76,10 +83,30 @@ class View(ABC):
     features: Array
     """The form's observations, float32 [n, size]."""
     rzf_reward: Array | None = None
-    """What `rzf` earns on the observed channels [n]: a baseline for learning one-step episodes."""
+    """A baseline [n] for learning one-step episodes: what `rzf` earns, once `score_rzf` has seen the true channels.
+
+    Until then it takes the observed channels as true.
+    """
 
     def __init__(self, scenario: Scenario, observations: Array) -> None:
+        self.require(scenario)
         self.scenario = scenario
+
+    @classmethod
+    def require(cls, scenario: Scenario) -> None:
+        """Refuse a scenario that the form does not handle."""
+        if lacking := SUPPORT.lacks(scenario):
+            raise InputError(f"the compact and per-user forms do not handle {lacking}; use the full form")
+
+    def score_rzf(self, observations: Array, channels: Array) -> Self:
+        """Let `rzf_reward` be scored on the true channels, where the observations are only estimates of them."""
+        scenario = self.scenario
+        if self.rzf_reward is not None and scenario.estimation_nmse_db is not None:
+            self.rzf_reward = score(scenario, channels, rzf_actions(scenario, *self._planned(observations))).reward
+        return self
+
+    def _planned(self, observations: Array) -> tuple[Aligned, Array | None]:
+        return planned(self.scenario, observations)
 
     @classmethod
     @abstractmethod
@@ -121,6 +148,10 @@ class FullView(View):
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         super().__init__(scenario, observations)
         self.features = observations.astype(np.float32)
+
+    @classmethod
+    def require(cls, scenario: Scenario) -> None:
+        """It handles every scenario."""
 
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:

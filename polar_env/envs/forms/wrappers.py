@@ -10,6 +10,7 @@ from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorObservationWr
 from gymnasium.vector.utils import batch_space
 
 from polar_env.arrays import Array
+from polar_env.data.sampler import Draws
 from polar_env.envs.env import SingleEnv
 from polar_env.envs.forms.table import view_class
 from polar_env.envs.forms.view import View
@@ -67,8 +68,9 @@ class _Form:
         return self._view if self._view.scenario is self._native.scenario else self._look_afresh()
 
     def _look_afresh(self) -> View:
-        self._view = self._view_class(self.scenario, np.atleast_2d(self._native.observation))
-        return self._view
+        observations = np.atleast_2d(self._native.observation)
+        self._view = self._view_class(self.scenario, observations)
+        return self._view.score_rzf(observations, self._native.channels)
 
     def _shown(self, features: Array) -> Any:
         features = features.copy()
@@ -84,7 +86,7 @@ class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.Record
             raise InputError(f"{type(self).__name__} wraps a single env of polar-swipt, got {type(env).__name__}")
         self.observation_space, self.action_space = self._set_up(flat)
         self._action_shape = self.action_space.shape
-        self._block: Array | None = None
+        self._block: Draws | None = None
         self._row = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
@@ -107,7 +109,8 @@ class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.Record
             return self._look_afresh()
         block, self._row = self._native.read_ahead
         if block is not self._block or self._view is None or self._view.scenario is not scenario:
-            self._block, self._view = block, self._view_class(scenario, block)
+            self._block, self._view = block, self._view_class(scenario, block.observations)
+            self._view.score_rzf(block.observations, block.channels)
         return self._view
 
     def _look_afresh(self) -> View:
@@ -161,7 +164,7 @@ class VectorFormWrapper(_Form, VectorWrapper):
 
     def _view_of(self, observations: Array) -> View:
         self._require_unchanged("observations", observations, self._native.observation)
-        return self._view_class(self.scenario, observations)
+        return self._look_afresh()
 
     def _baseline(self, view: View, info: Info) -> Info:
         if view.rzf_reward is None:
@@ -171,6 +174,8 @@ class VectorFormWrapper(_Form, VectorWrapper):
 
 class Compact(FormWrapper):
     """A single env in the compact form: `CompactView`, or on a sequential scenario each user's prices.
+
+    The search of `agents` turns prices into a design, so that env's rewards can change when the search does.
 
     Example:
         >>> Compact(gym.make("PolarSWIPT-v0", scenario="indoor")).action_space.shape

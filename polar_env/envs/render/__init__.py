@@ -10,9 +10,12 @@ from polar_env.model.components import components_of
 from polar_env.model.encoding import design_from_action
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import Score, score
+from polar_env.model.support import POLARIZATION_KINDS, STANDARD_FIELDS, Support
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 from polar_env.plotting import styled
 
+BEAMS_SUPPORT = Support(*STANDARD_FIELDS, "receiver", polarization=POLARIZATION_KINDS)
+"""The beam patterns and ellipses assume a half-wavelength grid with one radio chain for each pair of ports."""
 _DRAWING = threading.Lock()
 """Envs share their sheets."""
 
@@ -20,6 +23,7 @@ _DRAWING = threading.Lock()
 def frame(scenario: Scenario, scene: Scene) -> Array:
     """The picture as uint8 [600, 960, 3], or [800, 960, 3] with batteries and queues."""
     outcome = None if scene.action is None else score(scenario, scene.channels, scene.action)
+    lacking = BEAMS_SUPPORT.lacks(scenario)
     with _DRAWING, styled(font_size=8):
         box_m = None if scene.positions_m is None else scenario.box_m
         sheet = sheet_for(scenario.num_users, box_m, scene.history is not None)
@@ -28,7 +32,7 @@ def frame(scenario: Scenario, scene: Scene) -> Array:
                 panels.gains(sheet.users, scene.channels)
             else:
                 panels.positions(sheet.users, scene.positions_m)
-            if scene.action is not None:
+            if scene.action is not None and not lacking:
                 design = design_from_action(scenario, scene.action)
                 transmit, receive = panels.polarization_vectors(scenario, design)
                 panels.beams(sheet.beams, scenario, design.beams, transmit, scene.positions_m)
@@ -38,7 +42,8 @@ def frame(scenario: Scenario, scene: Scene) -> Array:
             if scene.history is not None:
                 batteries, queues = sheet.storage
                 panels.storage(batteries, queues, scenario, scene.history)
-            return sheet.picture(_headline(scenario, scene, outcome))
+            note = f"; no beams drawn for {lacking}" if lacking else ""
+            return sheet.picture(_headline(scenario, scene, outcome) + note)
 
 
 def _headline(scenario: Scenario, scene: Scene, outcome: Score | None) -> str:
