@@ -35,6 +35,7 @@ AGENTS = {
     "wmmse": Entry("agents.baselines.wmmse:Wmmse"),
     "sca": Entry("agents.baselines.sca:Sca"),
     "sdr": Entry("agents.baselines.sdr:Sdr"),
+    "gradient-ascent": Entry("agents.baselines.gradient_ascent:GradientAscent"),
     "multistart": Entry("agents.baselines.multistart:Multistart"),
     "dnn": Entry("agents.paper.agent:DnnAgent", "agents.paper.agent:DnnLearner", "agents.paper.recipes:DnnRecipe"),
     "gnn": Entry("agents.paper.agent:GnnAgent", "agents.paper.agent:GnnLearner", "agents.paper.recipes:GnnRecipe"),

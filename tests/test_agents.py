@@ -16,7 +16,12 @@ from polar_env import (
 )
 from polar_env.envs.spaces import action_space
 
-QUICK = {"multistart": {"effort": 0.03}, "wmmse": {"iterations": 30}, "sca": {"iterations": 2}}
+QUICK = {
+    "multistart": {"effort": 0.03},
+    "wmmse": {"iterations": 30},
+    "sca": {"iterations": 2},
+    "gradient-ascent": {"starts": 2, "iterations": 10},
+}
 NEEDS = {"sca": {"harvester": "linear"}, "sdr": {"objective": "transmit-power", "polarization": "circular"}}
 ONE_STEP = {"iterations": 1, "batch_size": 8, "validation_episodes": 4}
 

@@ -58,8 +58,7 @@ def rzf_beams(h: Rows, weights: PerUser | float, powers_w: PerUser | float = 1.0
     xp = namespace(h)
     wide = cast(h, xp.complex128)
     directions = mixing_matrix(wide.conj() @ wide.mT, weights).mT @ wide
-    beams = _with_powers(directions, xp.vecdot(directions, directions).real, powers_w)
-    return cast(beams, xp.result_type(h.dtype, xp.complex64))
+    return cast(with_powers(directions, powers_w), xp.result_type(h.dtype, xp.complex64))
 
 
 def mixing_matrix(gram: Complex, weights: PerUser | float) -> Complex:
@@ -72,8 +71,9 @@ def _beside(values: PerUser | float, x: Real) -> Any:
     return beside(values, x) if isinstance(values, np.ndarray) else values
 
 
-def _with_powers(directions: Beams, energies: PerUser, powers: PerUser | float) -> Beams:
-    """Directions of these squared norms, scaled to these powers. Zeros are masked, so that gradients stay finite."""
+def with_powers(directions: Beams, powers: PerUser | float) -> Beams:
+    """Beams along these directions, with these powers. Zeros are masked, so that gradients stay finite."""
+    energies = namespace(directions).vecdot(directions, directions).real
     gains = _beside(powers, energies) * (energies > 0) / (energies + (energies == 0))
     return directions * ((gains + (gains == 0)) ** 0.5 * (gains > 0))[..., None]
 
@@ -123,9 +123,8 @@ def rzf_family(scenario: Scenario, rows: Rows, error_w: PerUser | None = None) -
 
 def unit_beams(directions: Beams, shares: PerUser | float) -> Beams:
     """Beams of total power 1 with these shares. A user whose direction is zero leaves its share to the others."""
-    energies = namespace(directions).vecdot(directions, directions).real
-    powers = shares * (energies > 0)
-    return _with_powers(directions, energies, powers / (total(powers)[..., None] + TINY))
+    powers = shares * (namespace(directions).vecdot(directions, directions).real > 0)
+    return with_powers(directions, powers / (total(powers)[..., None] + TINY))
 
 
 def complete(
