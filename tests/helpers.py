@@ -67,6 +67,10 @@ def literal_score(s, channels, action):
     beams = (real + 1j * imaginary).reshape(users, antennas)
     if beams.any():
         beams *= math.sqrt(sent) / np.linalg.norm(beams)
+        if s.antenna_power_dbm is not None:
+            strongest = max(np.linalg.norm(beams[:, n]) ** 2 for n in range(antennas))
+            lowered = min(1, 10 ** ((s.antenna_power_dbm - 30) / 10) / strongest)
+            beams, sent, saved_db = beams * math.sqrt(lowered), sent * lowered, saved_db - 10 * math.log10(lowered)
     noise, decoder = (10 ** ((dbm - 30) / 10) for dbm in (s.noise_dbm, s.decoder_noise_dbm))
     at_base, at_user = s.bs_polarization or s.polarization, s.user_polarization or s.polarization
     gain = (1 if at_user == "linear" else 2) if s.user_gain_db is None else 10 ** (s.user_gain_db / 10)
@@ -92,7 +96,7 @@ def literal_score(s, channels, action):
         "sum-rate": weighted,
         "min-rate": min(rate / weight for weight, rate in zip(weights, rates, strict=True) if weight),
         "energy-efficiency": weighted / (sent / s.amplifier_efficiency + 10 ** ((s.circuit_power_dbm - 30) / 10)),
-        "transmit-power": saved_db,
+        "transmit-power": min(saved_db, 40),
     }[s.objective]
     for k in range(users):
         least_rate, least_dbm = each_user(s.rate_threshold, users)[k], each_user(s.harvest_threshold_dbm, users)[k]

@@ -14,6 +14,7 @@ from polar_env.arrays import (
     PerUser,
     Phases,
     Real,
+    at_most,
     cast,
     clip,
     complex_from,
@@ -26,6 +27,7 @@ from polar_env.model.components import components_of
 from polar_env.model.layout import ActionLayout
 from polar_env.model.objectives import LEAST_POWER_SHARE, POWER_RANGE_DB
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
+from polar_env.units import watts
 
 MIN_AMPLITUDE = 1e-18
 _UNIT_LEVEL = 4
@@ -126,8 +128,8 @@ def design_from_action(scenario: ScenarioLike, action: Actions) -> Design:
     """Decode actions [..., size], NumPy or torch, clipping them to [-1, 1].
 
     The beams are scaled together to the power budget or, if the action ends with a power number a, to 20(1 - a) dB
-    below it. The phases are π(a + 1) and the splits (a + 1)/2. The splits are float64, because rounding ζ near 1
-    to float32 can break the harvesting constraint.
+    below it, and then down until every antenna is within `antenna_power_dbm`. The phases are π(a + 1) and the splits
+    (a + 1)/2. The splits are float64, because rounding ζ near 1 to float32 can break the harvesting constraint.
 
     Examples:
         >>> design = design_from_action("paper", np.ones(172))
@@ -150,6 +152,10 @@ def decoded(scenario: Scenario, action: Actions) -> tuple[Design, PerDraw]:
     energy = xp.vecdot(wide[..., layout.beams], wide[..., layout.beams])
     sends = xp.sign(energy)
     gain = power_w / (energy + (1.0 - sends))
+    if scenario.antenna_power_dbm is not None:
+        powers = (wide[..., layout.real] ** 2 + wide[..., layout.imaginary] ** 2).reshape(*batch, *layout.beam_shape)
+        gain = at_most(gain, watts(scenario.antenna_power_dbm) / (xp.max(powers.sum(-2), axis=-1) + (1.0 - sends)))
+        power_w = gain * energy
     scaled = cast(wide * (gain**0.5)[..., None], action.dtype)
     design = Design(
         complex_from(scaled[..., layout.real], scaled[..., layout.imaginary]).reshape(*batch, *layout.beam_shape),

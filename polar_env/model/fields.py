@@ -163,6 +163,8 @@ class ScenarioFields(Settings):
     """A queue's capacity, in multiples of the rate threshold."""
     arrival_probability: PositiveShare = 1.0
     """p, the chance that a user gets R_th / p of data in a slot."""
+    antenna_power_dbm: Annotated[Dbm | None, NoneByName] = None
+    """The most that any one antenna's radio chain may send; none is no limit."""
 
     @property
     def num_antennas(self) -> int:

@@ -45,6 +45,7 @@ FIELD_LABELS = {
     "battery_slots": "Battery capacity (slots)",
     "buffer_slots": "Queue capacity (slots)",
     "arrival_probability": "Arrival probability",
+    "antenna_power_dbm": "Power limit of each antenna (dBm)",
 }
 _UNITS = {"dbm": "dBm", "db": "dB", "w": "W", "m": "m", "s": "s", "hz": "Hz", "ghz": "GHz", "rad": "rad", "deg": "°"}
 

@@ -32,6 +32,7 @@ from polar_env.model.link import effective_channels, received_w, sinr_terms_w
 from polar_env.model.polarization import rounded
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
+from polar_env.units import watts
 
 
 class Storage(NamedTuple):
@@ -144,8 +145,8 @@ def score_design(scenario: ScenarioLike, channels: Channels, design: Design) -> 
     """Score a design as it stands: beams below the power budget are not scaled up.
 
     Raises:
-        InputError: if the design has the wrong shape, is not finite, is over the budget by more than a relative
-            1e-4, or has a split outside [0, 1].
+        InputError: if the design has the wrong shape, is not finite, is over the budget or an antenna's limit by
+            more than a relative 1e-4, or has a split outside [0, 1].
 
     Examples:
         >>> import numpy as np
@@ -192,11 +193,17 @@ def checked_power_w(scenario: Scenario, design: Design) -> PerDraw:
     xp, splits = namespace(design.beams), constant(design.splits)
     if any_of((splits < 0) | (splits > 1)):
         raise InputError(f"a design's splits must be from 0 to 1, got {float(splits.min())} to {float(splits.max())}")
-    transmit_w = total(total(squared(cast(design.beams, xp.complex128))))
-    if any_of(transmit_w > scenario.max_power_w * (1 + FEASIBILITY_TOLERANCE)):
-        most_w = float(constant(transmit_w).max())
-        raise InputError(f"a design sends {most_w:.6g} W, over the power budget of {scenario.max_power_w:.6g} W")
+    powers_w = squared(cast(design.beams, xp.complex128))
+    transmit_w = total(total(powers_w))
+    _check_within(transmit_w, scenario.max_power_w, "the power budget")
+    if scenario.antenna_power_dbm is not None:
+        _check_within(powers_w.sum(-2), watts(scenario.antenna_power_dbm), "one antenna's limit")
     return transmit_w
+
+
+def _check_within(sent_w: Real, limit_w: float, name: str) -> None:
+    if any_of(sent_w > limit_w * (1 + FEASIBILITY_TOLERANCE)):
+        raise InputError(f"a design sends {float(constant(sent_w).max()):.6g} W, over {name} of {limit_w:.6g} W")
 
 
 def _precisely(
