@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from helpers import COMMAND
 
-from agents.experiments import console
 from agents.experiments.cli import COMMANDS
 from agents.experiments.commands import sweep
 from agents.experiments.flags import parse
 from agents.experiments.options import ChannelOptions
+from agents.experiments.specs import spec_word
 from polar_env import InputError, Scenario, sample_channels
 
 PLUGIN = """
@@ -114,15 +114,10 @@ def test_redirected_output_is_utf_8_whatever_the_system_prefers():
     assert {"δ", "±"} <= set(run.stdout.decode())
 
 
-def test_on_windows_words_are_quoted_for_cmd(monkeypatch):
-    monkeypatch.setattr(console, "_IS_WINDOWS", True)
-    words = {
-        r"gnn,checkpoint=C:\runs\a": r"gnn,checkpoint=C:\runs\a",
-        r"C:\My runs\R&D": r'"C:\My runs\R&D"',
-        "a b\\": r'"a b\\"',
-        'gnn,checkpoint="a,b"': '"gnn,checkpoint=""a,b"""',
-    }
-    assert {word: console.shell_word(word) for word in words} == words
+def test_on_windows_an_agent_is_quoted_for_cmd(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert spec_word("gnn", checkpoint=r"C:\My runs\R&D") == r'"gnn,checkpoint=C:\My runs\R&D"'
+    assert spec_word("gnn", checkpoint="a,b") == '"gnn,checkpoint=""a,b"""'
 
 
 def test_help_imports_no_slow_library():

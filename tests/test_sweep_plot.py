@@ -126,6 +126,11 @@ def test_a_table_that_a_spreadsheet_spoilt_is_refused(drawn, cli, old, new, mess
     assert status == 2 and message in errors
 
 
+def test_a_sweep_whose_jobs_all_failed_has_an_empty_plot(drawn):
+    Path("out/summary.csv").write_text(Path("out/summary.csv").read_text().partition("\n")[0])
+    assert not drawn("").axes[0].get_lines()
+
+
 def test_the_manuals_stored_figures_redraw(cli):
     shutil.copytree(ROOT / "docs" / "reproduction" / "fig1", "out/fig1", ignore=shutil.ignore_patterns("plot.*"))
     assert cli("reproduce --redraw --out out")[0] == 0

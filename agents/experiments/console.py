@@ -1,25 +1,13 @@
-"""Standard output and error, and the words of commands that are printed to be pasted."""
+"""Standard output and error."""
 
 import io
 import os
-import re
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-_IS_WINDOWS = os.name == "nt"
-_CLOSED_PIPE = OSError if _IS_WINDOWS else BrokenPipeError  # Windows calls it an invalid argument.
-
-
-def shell_word(text: str) -> str:
-    """The text as one word of this system's shell. `cmd.exe` would keep single quotes."""
-    if not _IS_WINDOWS:
-        return shlex.quote(text)
-    if re.fullmatch(r"[\w@+=:,./\\~-]+", text):
-        return text
-    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", text).replace('"', '""') + '"'
+_CLOSED_PIPE = OSError if os.name == "nt" else BrokenPipeError  # Windows calls it an invalid argument.
 
 
 class _Stream:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from agents.experiments.console import shell_word
+from agents.training.hints import shell_word
 from polar_env import InputError
 
 _KEY = re.compile(r",\s*([\w-]+)=")

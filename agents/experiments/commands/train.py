@@ -8,13 +8,12 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from agents.experiments.console import shell_word
 from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
 from agents.experiments.specs import Spec, spec_word
 from agents.registry import AGENTS, AgentLike, name_of, recipe_classes
 from agents.train_by_name import recipe_of, train
 from agents.training.checkpoint import checkpoint_under
-from agents.training.hints import scenario_words
+from agents.training.hints import scenario_words, shell_word
 from agents.training.trainer import Row
 from polar_env import InputError
 from polar_env.errors import describe, extra
