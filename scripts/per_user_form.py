@@ -76,10 +76,10 @@ def main() -> None:
         users = scenario.num_users
         return agents.from_policy(lambda seen: np.tile(numbers, (len(seen), users)), scenario, "per-user", batched=True)
 
-    entrants = {name: agents.make(name, scenario) for name in ("rzf", "multistart", "ppo")}
-    entrants |= {"zero action": constant(np.zeros(4)), "best constant action": constant(best_constant(scenario))}
-    entrants |= {"optimised on each draw": Optimised(scenario)} if options.optimised else {}
-    table = evaluate(entrants, scenario, episodes=1_000).summary.set_index("agent")[["reward", "feasible"]]
+    compared = {name: agents.make(name, scenario) for name in ("rzf", "multistart", "ppo")}
+    compared |= {"zero action": constant(np.zeros(4)), "best constant action": constant(best_constant(scenario))}
+    compared |= {"optimised on each draw": Optimised(scenario)} if options.optimised else {}
+    table = evaluate(compared, scenario, episodes=1_000).summary.set_index("agent")[["reward", "feasible"]]
     distances = table["reward"] - table["reward"]["rzf"]
     print(table.assign(share_of_distance=distances / distances["multistart"]).round(3))
 

@@ -14,7 +14,7 @@ from polar_env.model.support import POLARIZATION_KINDS, STANDARD_FIELDS, Support
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 from polar_env.plotting import styled
 
-BEAMS_SUPPORT = Support(*STANDARD_FIELDS, "receiver", polarization=POLARIZATION_KINDS)
+BEAMS_SUPPORT = Support(*STANDARD_FIELDS, "receiver", "antenna_power_dbm", polarization=POLARIZATION_KINDS)
 """The beam patterns and ellipses assume a half-wavelength grid with one radio chain for each pair of ports."""
 _DRAWING = threading.Lock()
 """Envs share their sheets."""
@@ -63,6 +63,6 @@ def _headline(scenario: Scenario, scene: Scene, outcome: Score | None) -> str:
     if not parts.objective.is_plain_sum:
         name = "weighted" if parts.objective.is_weighted_sum else scenario.objective
         figures.append(f"{name} {outcome.objective:.2f}")
-    if parts.objective.scales_power:
+    if parts.objective.scales_power or scenario.antenna_power_dbm is not None:
         figures.append(f"sends {outcome.transmit_w:.3g} W")
     return f"{setting}: {', '.join(figures)}, {verdict}"
