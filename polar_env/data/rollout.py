@@ -15,8 +15,8 @@ class Transition(NamedTuple):
     """One slot that has been played."""
 
     slot: Slot
-    choice: Actions | Design
-    """What the policy returned."""
+    choice: Any
+    """What the policy returned: actions or a `Design`."""
     outcome: Score
 
 

@@ -20,7 +20,6 @@ from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.score import Score, Storage, score_choice, settled
 
 _LEAST_SCALE = 1e-30
-SlotScore = Score
 
 
 @lru_cache(maxsize=64)

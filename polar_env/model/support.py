@@ -9,26 +9,13 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from polar_env.errors import InputError
+from polar_env.model.channels import CHANNEL_FIELDS
 from polar_env.model.components import REGISTRIES, Components, components_of
 from polar_env.model.fields import ScenarioFields
 
 DRAW_FIELDS = (
-    "num_users",
-    "antennas_x",
-    "antennas_z",
-    "channel",
-    "inverse_xpd",
-    "rician_db",
-    "carrier_ghz",
-    "path_loss_exponent",
-    "x_range_m",
-    "y_range_m",
-    "z_range_m",
-    "min_distance_m",
-    "fading_correlation",
-    "blockage_db",
-    "blocked_share",
-    "blocked_slots",
+    *("num_users", "antennas_x", "antennas_z", "channel", *CHANNEL_FIELDS),
+    *("fading_correlation", "blockage_db", "blocked_share", "blocked_slots"),
 )
 """They only shape the channels, so code that is handed channels is right for any value."""
 SLOT_FIELDS = ("slots", "battery_slots", "buffer_slots", "arrival_probability")

@@ -84,7 +84,7 @@ def fill_action(
             peak = max(peak, abs(parts[user, part]))
     received = rows @ beams.T
     for user in range(users):
-        interference_w = 0.0
+        interference_w: Any = 0.0
         for beam in range(users):
             interference_w += squared(received[user, beam]) / (shares + TINY) * (beam != user)
         signal_w = squared(received[user, user]) / (shares + TINY)

@@ -105,11 +105,11 @@ class PerUserView(View):
             *demands(scenario),
             *reserves(scenario, observations),
         ]
-        leaks_w = off_diagonal(gains_w) / users
+        interference_w = off_diagonal(gains_w) / users
         coupling = squared(family.mixing) / (family.own_mixing[:, None] * family.own_mixing[..., None])
         of_pairs = [
             squared_correlations(rows, family),
-            leaks_w / (total(leaks_w) + scenario.noise_w)[..., None],
+            interference_w / (total(interference_w) + scenario.noise_w)[..., None],
             coupling,
         ]
         return self.layout.flat(of_users, [off_diagonal(feature) for feature in of_pairs])
