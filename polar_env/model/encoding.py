@@ -21,6 +21,7 @@ from polar_env.arrays import (
     constant,
     like,
     namespace,
+    stacked,
 )
 from polar_env.errors import InputError
 from polar_env.model.components import components_of
@@ -199,18 +200,18 @@ def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> 
     """
     scenario = None if scenario is None else as_scenario(scenario)
     design = design if scenario is None else _with_tilts_in_range(scenario, design)
-    xp, real, imaginary = namespace(design.beams), design.beams.real, (design.beams + 0j).imag
+    xp, real, imaginary = namespace(design.beams), design.beams.real, design.beams.imag
     layout = ActionLayout(*real.shape[-2:]) if scenario is None else action_layout(scenario)
-    peak = xp.max(xp.maximum(abs(real), abs(imaginary)), axis=(-2, -1), keepdims=True)
-    peak = peak + (peak == 0)
+    parts = stacked(real, imaginary)
+    peak = xp.max(abs(parts), axis=(0, -2, -1))[..., None, None]
+    parts = cast(parts / (peak + (peak == 0)), xp.float32)
     half_turns = design.phases / math.pi
     phases = xp.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
     splits, power = split_number(np.asarray(design.splits) if xp is np else design.splits), None
     if scenario is not None and layout.sets_power:
         share = (cast(real, xp.float64) ** 2 + cast(imaginary, xp.float64) ** 2).sum((-2, -1)) / scenario.max_power_w
         power = -_rounded_down(-1 - 20 / POWER_RANGE_DB * xp.log10(clip(share[..., None], LEAST_POWER_SHARE, 1.0)))
-    real, imaginary, phases = (cast(block, xp.float32) for block in (real / peak, imaginary / peak, phases))
-    return layout.join(real, imaginary, phases, splits, power)
+    return layout.join(parts[0], parts[1], cast(phases, xp.float32), splits, power)
 
 
 def _with_tilts_in_range(scenario: Scenario, design: Design) -> Design:
