@@ -59,7 +59,7 @@ def experience(planner: NetworkPlanner, rollout: Rollout) -> Iterator[tuple[Exam
         graphs, rows, rewards = [], [], []
         for slot, actions, outcome in islice(slots, SEGMENT_SLOTS):
             fill = planner.reserves.fill(supply_of(scenario, outcome.rates, outcome.harvested_w))
-            powers = LinkPowers.of(scenario, slot.channels, actions)
+            powers = LinkPowers.of(scenario, slot.channels, np.asarray(actions))
             graphs.append(planner.graph)
             rows.append((planner.reserves.balance, fill, planner.curves(fill), *powers))
             rewards.append(outcome.reward.mean())
