@@ -84,7 +84,7 @@ def test_bad_requests_are_named():
         (lambda: agents.make("rzf", effort=2), "rzf: unknown field 'effort'"),
         (lambda: agents.make("rzf").act(np.zeros(5)), r"shape \(516,\)"),
         (lambda: agents.make("rzf").act(np.full(516, np.nan)), "finite"),
-        (lambda: agents.make("sca", Scenario(harvester="logistic")), "cannot honour"),
+        (lambda: agents.make("sca", Scenario(harvester="logistic")), "does not handle harvester=logistic"),
         (lambda: agents.make("sca", Scenario(num_users=200)), "up to"),
         (lambda: agents.make("gnn", device="abacus"), "device 'abacus'"),
         (lambda: agents.train("gnn", Scenario(num_users=256), "run"), "batch_size must be at most 5"),

@@ -40,7 +40,7 @@ def test_wmmse_is_never_worse_than_rzf_where_users_differ(seed):
     ("name", "fields", "words"),
     [
         *(
-            (name, {field: value}, f"{field}='{value}'")
+            (name, {field: value}, f"{field}={value}")
             for name in ("wmmse", "sca")
             for field, value in [
                 ("objective", "min-rate"),
@@ -50,13 +50,15 @@ def test_wmmse_is_never_worse_than_rzf_where_users_differ(seed):
                 ("user_polarization", "amplitude-phase"),
             ]
         ),
-        ("sdr", {"polarization": "circular"}, "objective='sum-rate'"),
-        ("sdr", SAVING | {"bs_polarization": "adaptive"}, "bs_polarization='adaptive'"),
-        ("sdr", SAVING | {"receiver": "time-switching"}, "receiver='time-switching'"),
+        *((name, {"antenna_power_dbm": 18}, "antenna_power_dbm=18") for name in ("mrt", "zf", "rzf", "wmmse", "sca")),
+        ("sdr", SAVING | {"antenna_power_dbm": 18}, "antenna_power_dbm=18"),
+        ("sdr", {"polarization": "circular"}, "objective=sum-rate"),
+        ("sdr", SAVING | {"bs_polarization": "adaptive"}, "bs_polarization=adaptive"),
+        ("sdr", SAVING | {"receiver": "time-switching"}, "receiver=time-switching"),
     ],
 )
 def test_what_a_method_cannot_do_is_refused(name, fields, words):
-    with pytest.raises(InputError, match=f"{name} cannot honour {words}"):
+    with pytest.raises(InputError, match=f"{name} does not handle {words}"):
         agents.make(name, Scenario(**fields))
 
 
@@ -119,7 +121,7 @@ def test_expected_powers_match_a_simulation_of_the_error():
     _, differences, _, rows = aligned(scenario, mean)
     beams = rows.conj() + rows.conj()[0]
     beams /= np.linalg.norm(beams)
-    signal_w, background_w, doubt = expected_powers(scenario, rows, beams, error_w)
+    signal_w, interference_noise_w, deviations = expected_powers(scenario, rows, beams, error_w)
     errors = (
         rng.normal(size=(4000, *mean.shape, 2))
         @ [1, 1j]
@@ -128,8 +130,10 @@ def test_expected_powers_match_a_simulation_of_the_error():
     true_rows = effective_channels(scenario, mean + errors, design_phases(scenario, differences)).conj()
     powers_w = abs(true_rows @ beams.T) ** 2
     np.testing.assert_allclose(powers_w.diagonal(0, 1, 2).mean(0), signal_w, rtol=0.02)
-    np.testing.assert_allclose(powers_w.sum(2).mean(0) + 1e-9, signal_w + background_w, rtol=0.02)
-    np.testing.assert_allclose(powers_w.sum(2).std(0) / (signal_w + background_w), doubt.received, rtol=0.06)
+    np.testing.assert_allclose(powers_w.sum(2).mean(0) + 1e-9, signal_w + interference_noise_w, rtol=0.02)
+    np.testing.assert_allclose(
+        powers_w.sum(2).std(0) / (signal_w + interference_noise_w), deviations.received, rtol=0.06
+    )
 
 
 @pytest.mark.parametrize(

@@ -66,16 +66,16 @@ def test_no_polarization_beats_the_gain_bound(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_users_surplus_is_bounded_closely_at_any_prices(seed):
     scenario, rng = random_problem(seed).replace(csi_uncertainty=0), np.random.default_rng(seed)
-    users, worth = scenario.num_users, scenario.rate_weights
+    users, weights = scenario.num_users, scenario.rate_weights
     alone_w = 10 ** rng.uniform(-8, -5, (1, users))
     x, y = 10 ** rng.uniform(-1, 1.3, (2, 1, users)) / alone_w
     levels = np.concatenate([np.linspace(0, 1, 30), np.geomspace(1e-4, 1, 20)])
     total, share, split = (grid.reshape(-1, 1) for grid in np.meshgrid(levels, levels, np.linspace(0, 1, 21)))
     total_w = total * alone_w
     reward = user_rewards(scenario, share * total_w, (1 - share) * total_w + scenario.noise_w, split)
-    searched, bound = (reward - (x * share + y) * total_w).max(0), surplus_bound(scenario, worth, alone_w, x, y)[0]
+    searched, bound = (reward - (x * share + y) * total_w).max(0), surplus_bound(scenario, weights, alone_w, x, y)[0]
     assert (searched <= bound + 1e-9).all()
-    assert (bound - searched).mean() < 0.4 * reward_scale(scenario, worth)
+    assert (bound - searched).mean() < 0.4 * reward_scale(scenario, weights)
 
 
 def test_prices_bring_the_bound_within_four_of_the_best_known_on_table_one():
@@ -132,3 +132,10 @@ def test_a_draws_bounds_do_not_depend_on_its_batch():
     assert bounds("paper", channels[3], priced=True).upper_bound == pytest.approx(together.upper_bound[1, 1])
     with pytest.raises(InputError, match="shape"):
         bounds("dense", channels)
+
+
+@pytest.mark.parametrize("priced", [False, True])
+def test_nothing_is_claimed_beyond_the_proofs(priced):
+    scenario = Scenario(antenna_power_dbm=18)
+    upper_bound, proven_infeasible = bounds(scenario, sample_channels(scenario, 3, 0), priced)
+    assert upper_bound.tolist() == [np.inf] * 3 and proven_infeasible.tolist() == [False] * 3

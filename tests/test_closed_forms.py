@@ -29,29 +29,33 @@ def powers(seed, users):
 @pytest.mark.parametrize("seed", range(60))
 def test_no_split_on_a_fine_grid_beats_the_best(seed):
     scenario = random_problem(seed) if seed % 2 else random_scenario(seed)
-    signal_w, background_w = powers(seed, scenario.num_users)
-    splits = best_split(scenario, signal_w, background_w)
+    signal_w, interference_noise_w = powers(seed, scenario.num_users)
+    splits = best_split(scenario, signal_w, interference_noise_w)
     grid = np.concatenate([np.linspace(0, 1, 1001), np.geomspace(1e-6, 1, 300), 1 - np.geomspace(1e-6, 1, 300)])
-    searched = user_rewards(scenario, signal_w, background_w, grid[:, None, None]).max(0)
+    searched = user_rewards(scenario, signal_w, interference_noise_w, grid[:, None, None]).max(0)
     assert ((splits >= 0) & (splits <= 1)).all()
     tolerance = 1e-9 if split_is_exact(scenario) else 1e-4
-    assert (user_rewards(scenario, signal_w, background_w, splits) >= searched - tolerance).all()
-    on_torch = best_split(scenario, torch.from_numpy(signal_w), torch.from_numpy(background_w))
+    assert (user_rewards(scenario, signal_w, interference_noise_w, splits) >= searched - tolerance).all()
+    on_torch = best_split(scenario, torch.from_numpy(signal_w), torch.from_numpy(interference_noise_w))
     np.testing.assert_allclose(
-        user_rewards(scenario, signal_w, background_w, on_torch.numpy()),
-        user_rewards(scenario, signal_w, background_w, splits),
+        user_rewards(scenario, signal_w, interference_noise_w, on_torch.numpy()),
+        user_rewards(scenario, signal_w, interference_noise_w, splits),
         atol=1e-6,
     )
 
 
 @pytest.mark.parametrize("receiver", ["power-splitting", "time-switching"])
 @pytest.mark.parametrize("fields", [{}, {"csi_uncertainty": 0.1}, {"harvester": "logistic"}])
-def test_the_kinks_meet_their_thresholds_exactly(receiver, fields):
+def test_the_hinges_meet_their_thresholds_exactly(receiver, fields):
     scenario = Scenario.load("indoor", receiver=receiver, **fields)
-    signal_w, background_w = np.geomspace(5e-6, 5e-5, 4), np.full(4, 2e-8)
-    just_harvests, just_decodes = split_kinks(scenario, signal_w, background_w)
-    np.testing.assert_allclose(rates_and_harvest(scenario, signal_w, background_w, just_decodes)[0], 1, rtol=1e-9)
-    np.testing.assert_allclose(rates_and_harvest(scenario, signal_w, background_w, just_harvests)[1], 1e-6, rtol=1e-9)
+    signal_w, interference_noise_w = np.geomspace(5e-6, 5e-5, 4), np.full(4, 2e-8)
+    just_harvests, just_decodes = split_kinks(scenario, signal_w, interference_noise_w)
+    np.testing.assert_allclose(
+        rates_and_harvest(scenario, signal_w, interference_noise_w, just_decodes)[0], 1, rtol=1e-9
+    )
+    np.testing.assert_allclose(
+        rates_and_harvest(scenario, signal_w, interference_noise_w, just_harvests)[1], 1e-6, rtol=1e-9
+    )
 
 
 def test_the_family_matches_the_n_by_n_formula():

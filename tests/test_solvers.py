@@ -3,11 +3,13 @@ import itertools
 import cvxpy
 import numpy as np
 import pytest
-from helpers import best_known, played
+import torch
+from helpers import best_known, played, solved_problem
 from scipy.optimize import differential_evolution
 
 import agents
-from polar_env import Scenario, evaluate, sample_channels, score
+from polar_env import InputError, Scenario, design_from_action, evaluate, sample_channels, score, score_design
+from polar_env.data.sampler import ChannelSampler, generator
 from polar_env.model.encoding import action_size
 
 
@@ -117,3 +119,65 @@ def test_sca_counts_a_failure_and_keeps_its_last_good_design(monkeypatch):
     summary = evaluate({name: agents.make(name, "indoor") for name in ("sca", "rzf")}, "indoor", 3).summary
     assert summary["solver_failures"].tolist() == [6, 0]
     assert summary["reward"][0] >= summary["reward"][1] - 1e-3
+
+
+@pytest.mark.parametrize("name", ["rzf", "wmmse", "sca", "gradient-ascent"])
+@pytest.mark.parametrize("shape", [(2, 3, 16, 2, 2), (2, 12, 16, 2, 2), (2, 4, 15, 2, 2), (4, 16, 2, 2)])
+def test_solve_refuses_channels_of_another_shape(name, shape):
+    with pytest.raises(InputError, match="channels must have shape"):
+        agents.make(name, "indoor").solve(np.ones(shape, complex))
+
+
+def test_gradient_ascent_comes_near_the_best_known():
+    scenario, known = Scenario.load("indoor"), best_known("indoor")
+    outcome = played(agents.make("gradient-ascent", scenario, starts=4, iterations=200), scenario, known["channels"])
+    assert outcome.reward.mean() > 0.997 * known["reward"].mean()
+    assert outcome.feasible[known["feasible"]].all()
+
+
+def test_gradient_ascent_finds_the_known_least_power():
+    scenario, known = solved_problem("transmit-power-circular")
+    outcome = played(agents.make("gradient-ascent", scenario, starts=1, iterations=250), scenario, known["channels"])
+    assert outcome.reward.mean() == pytest.approx(12.72, abs=0.1)
+
+
+def test_gradient_ascent_finds_one_users_optimum_under_an_antenna_limit():
+    """Every antenna then sends its limit, in phase at the user, which is not along the channel."""
+    scenario = Scenario.load("indoor", num_users=1, polarization="linear", antenna_power_dbm=10, harvest_penalty=0)
+    channels = sample_channels(scenario, 4, 0)
+    received_w = 2 * 0.01 * abs(channels[:, 0, :, 0, 0]).sum(1) ** 2
+    outcome = played(agents.make("gradient-ascent", scenario, starts=1, iterations=300), scenario, channels)
+    np.testing.assert_allclose(outcome.reward, np.log2(1 + received_w / 2e-9), atol=0.1)
+
+
+def test_gradient_ascent_plans_for_an_estimation_error():
+    scenario = Scenario.load("indoor", estimation_nmse_db=-10)
+    draws = ChannelSampler(scenario, generator(0, "training")).draw(16)
+    planning, trusting = (
+        score(
+            scenario,
+            draws.channels,
+            agents.make("gradient-ascent", believed, starts=1, iterations=80).act(draws.observations),
+        ).reward.mean()
+        for believed in (scenario, scenario.replace(estimation_nmse_db=None))
+    )
+    assert planning > trusting + 10
+
+
+@pytest.mark.parametrize("problem", ["transmit-power", "amplitude-phase", "mixed-users"])
+def test_refining_keeps_a_design_that_it_cannot_improve(problem):
+    scenario, known = solved_problem(problem)
+    agent = agents.make("gradient-ascent", scenario, iterations=3)
+    with torch.no_grad():
+        design = agent.refine(known["channels"], design_from_action(scenario, known["actions"]))
+    assert (score_design(scenario, known["channels"], design).reward > known["reward"] - 1e-3).all()
+    with pytest.raises(InputError, match="the designs' beams must have shape"):
+        agent.refine(known["channels"][:1], design)
+
+
+def test_refining_fits_the_best_unlimited_designs_to_an_antenna_limit():
+    scenario, known = Scenario.load("indoor", antenna_power_dbm=18), best_known("indoor")
+    design = agents.make("gradient-ascent", scenario).refine(
+        known["channels"], design_from_action("indoor", known["actions"])
+    )
+    assert score_design(scenario, known["channels"], design).reward.mean() > 0.975 * known["reward"].mean()

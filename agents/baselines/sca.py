@@ -5,15 +5,15 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from agents.base import Options, Solver
-from agents.baselines.limits import require, require_the_papers_problem
-from agents.baselines.sca_subproblem import Point, Subproblem
+from agents.base import Options
+from agents.baselines.closed_form import Baseline
+from agents.baselines.sca_subproblem import Iterate, Subproblem
 from polar_env import Design, InputError, Scenario
-from polar_env.arrays import TINY, Beams, Channels, PerUser, Real, rotor, squared, total
-from polar_env.closed_forms.beams import BeamFamily, complete, rzf_weight, unit_beams
-from polar_env.closed_forms.doubt import planning_channels
-from polar_env.closed_forms.phases import Ports, aligned
+from polar_env.arrays import TINY, Beams, Channels, PerUser, Real, phasor, squared, total
+from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight, unit_beams
+from polar_env.closed_forms.phases import Ports
 from polar_env.model.components import components_of
+from polar_env.model.support import STANDARD_FIELDS, Support
 
 MAX_COEFFICIENTS = 2**15
 FIRST_TRUST_RAD, LEAST_TRUST_RAD = 0.3, 0.01
@@ -27,7 +27,7 @@ class ScaOptions(Options):
     """The most rounds, each a beam step and a phase step."""
 
 
-class Sca(Solver):
+class Sca(Baseline):
     """From a regularised precoder, alternates a step of the beams and splits with one that also turns the phases.
 
     A step is kept only if it raises the true reward, or its mean under an estimation error. When the solver fails,
@@ -35,24 +35,26 @@ class Sca(Solver):
     """
 
     options_class = ScaOptions
+    support = Support(
+        *STANDARD_FIELDS,
+        objective=lambda parts: parts.objective.is_weighted_sum,
+        harvester=lambda parts: parts.harvester.is_linear,
+        polarization=("adaptive", "linear", "circular", "slant"),
+    )
 
     def __init__(self, scenario: Scenario, options: ScaOptions) -> None:
         super().__init__(scenario, options)
-        require_the_papers_problem("sca", scenario)
-        require("sca", scenario, "harvester", components_of(scenario).harvester.is_linear, "a linear one")
         size = scenario.num_users**2 * (scenario.num_users + scenario.num_antennas)
         if size > MAX_COEFFICIENTS:
             raise InputError(f"sca takes K²(K + N) up to {MAX_COEFFICIENTS}, got {size}; use wmmse or multistart")
         self.iterations, self.subproblem, self.solver_failures = options.iterations, Subproblem(scenario), 0
 
     def solve(self, channels: Channels) -> Design:
-        channels, error_w = planning_channels(self.scenario, channels)
-        ports, differences, _, rows = aligned(self.scenario, channels)
-        weight = rzf_weight(self.scenario, 0.0 if error_w is None else error_w)
-        weights = np.multiply.outer(START_LOADINGS, np.full(rows.shape[:2], weight))
-        starts = unit_beams(BeamFamily.of(rows, weights).directions(rows), 1.0)
-        beams = starts[Point.of(self.scenario, rows, starts, error_w).reward.argmax(0), np.arange(len(rows))]
-        for draw in range(len(channels)):
+        (ports, differences, _, rows), error_w = self.planned(channels)
+        weights = np.multiply.outer(START_LOADINGS, np.full(rows.shape[:2], rzf_weight(self.scenario, error_w)))
+        starts = unit_beams(rzf_beams(rows.conj(), weights), 1.0)
+        beams = starts[Iterate.of(self.scenario, rows, starts, error_w).reward.argmax(0), np.arange(len(rows))]
+        for draw in range(len(rows)):
             one, one_error_w = Ports(*(part[draw] for part in ports)), None if error_w is None else error_w[draw]
             differences[draw], beams[draw] = self._ascend(one, one_error_w, differences[draw], beams[draw])
         shares = total(squared(beams))
@@ -61,11 +63,11 @@ class Sca(Solver):
     def _ascend(self, ports: Ports, error_w: PerUser | None, differences: Real, beams: Beams) -> tuple[Real, Beams]:
         scenario = self.scenario
         trust = FIRST_TRUST_RAD if components_of(scenario).turns and scenario.phase_bits is None else 0.0
-        got = Point.of(scenario, ports.rows(differences), beams, error_w)
+        got = Iterate.of(scenario, ports.rows(differences), beams, error_w)
         for _ in range(self.iterations):
             before = float(got.reward)
             for region in (0.0, trust) if trust >= LEAST_TRUST_RAD else (0.0,):
-                step = self.subproblem.solve(ports.parts(rotor(-differences)), beams, got, region)
+                step = self.subproblem.solve(ports.parts(phasor(-differences)), beams, got, region)
                 if step is None:
                     self.solver_failures += 1
                     continue
@@ -73,7 +75,7 @@ class Sca(Solver):
                 rows = ports.rows(differences + step[0])
                 trial = (np.linalg.pinv(rows) @ step[1]).T
                 trial /= np.linalg.norm(trial) + TINY
-                tried = Point.of(scenario, rows, trial, error_w)
+                tried = Iterate.of(scenario, rows, trial, error_w)
                 if tried.reward > got.reward:
                     differences, beams, got = differences + step[0], trial, tried
                 elif region:

@@ -11,14 +11,14 @@ from polar_env.closed_forms.doubt import expected_powers, margin
 from polar_env.closed_forms.levels import Reception
 from polar_env.closed_forms.split import needed_input_w
 from polar_env.errors import extra
-from polar_env.model.link import useful_and_clutter_w
+from polar_env.model.link import sinr_terms_w
 from polar_env.model.score import rates_and_harvest
 from polar_env.units import BITS_PER_NAT
 
 LEAST_SPLIT = 1e-4
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """What some beams deliver, with the best splits for it."""
 
     reception: Reception
@@ -26,29 +26,29 @@ class Point(NamedTuple):
     reward: PerDraw
 
     @classmethod
-    def of(cls, scenario: Scenario, rows: Rows, beams: Beams, error_w: PerUser | None) -> "Point":
+    def of(cls, scenario: Scenario, rows: Rows, beams: Beams, error_w: PerUser | None) -> "Iterate":
         reception = Reception.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))
         splits = reception.best_splits(scenario)
         return cls(reception, splits, reception.reward(scenario, splits))
 
     def targets(self, scenario: Scenario) -> tuple[PerUser, PerUser]:
-        """The rates and the harvesters' inputs to aim at: the thresholds, with margins where there is doubt.
+        """The rates and the harvesters' inputs to aim at: the thresholds, with margins under an error.
 
         The input is what the split of the best expected reward gives. The rate's margin leaves the chance of a
         shortfall at which its expected penalty costs what a bit is worth.
         """
-        signal_w, background_w, doubt, _ = self.reception
+        signal_w, interference_noise_w, deviations, _ = self.reception
         rates, inputs_w = scenario.rate_thresholds, needed_input_w(scenario) + 0 * signal_w
-        if doubt is None:
+        if deviations is None:
             return rates, inputs_w
         own, low = (
-            rates_and_harvest(scenario, signal_w / factor, background_w, self.splits)[0]
-            for factor in (1, 1 + doubt.sinr)
+            rates_and_harvest(scenario, signal_w / factor, interference_noise_w, self.splits)[0]
+            for factor in (1, 1 + deviations.sinr)
         )
-        worth = scenario.rate_weights.mean()
-        rates = rates + (rates > 0) * (own - low) * margin(np.minimum(worth / (worth + scenario.rate_penalty), 0.5))
-        kept_w = (1 - self.splits) * (signal_w + background_w)
-        return rates, clip(kept_w, inputs_w * (1 + doubt.received), inputs_w * (1 + doubt.received) ** 4)
+        weight = scenario.rate_weights.mean()
+        rates = rates + (rates > 0) * (own - low) * margin(np.minimum(weight / (weight + scenario.rate_penalty), 0.5))
+        kept_w = (1 - self.splits) * (signal_w + interference_noise_w)
+        return rates, clip(kept_w, inputs_w * (1 + deviations.received), inputs_w * (1 + deviations.received) ** 4)
 
 
 class Subproblem:
@@ -83,7 +83,7 @@ class Subproblem:
         def by_user(terms: Any) -> Any:
             return cp.sum(terms[:users] + terms[users:], axis=1)
 
-        self_interference = scenario.csi_uncertainty * (users - 1)
+        self_interference = sinr_terms_w(scenario, np.ones(1), np.zeros(1))[1]
         emphasis = np.tile(np.sqrt(1 + (self_interference - 1) * np.eye(users)), (2, 1))
         disturbance, relative_sinr = cp.Variable(users), cp.Variable(users)
         turned = cp.reshape(p["turning"] @ self.turns, (2 * users, users), order="C")
@@ -106,7 +106,7 @@ class Subproblem:
         penalty = rate_prices @ cp.pos(p["least_rate"] - rates) + harvest_prices @ harvest_gaps
         self.problem = cp.Problem(cp.Maximize(scenario.rate_weights @ rates - penalty), constraints)
 
-    def solve(self, parts: tuple[Rows, ...], beams: Beams, point: Point, trust: float) -> tuple[Real, Complex] | None:
+    def solve(self, parts: tuple[Rows, ...], beams: Beams, point: Iterate, trust: float) -> tuple[Real, Complex] | None:
         """The best turns and the amplitudes y[k, j] that go with them, or None if the solver fails."""
         scenario, (rows, with_antennas, with_users) = self.scenario, parts
         users, got, (least_rates, needed_w) = scenario.num_users, point.reception, point.targets(scenario)
@@ -116,17 +116,17 @@ class Subproblem:
             clip(point.splits, LEAST_SPLIT, 1 - LEAST_SPLIT * harvests),
             np.where(needed_w > 0, needed_w, total_w),
         )
-        useful, clutter = useful_and_clutter_w(scenario, got.signal_w, got.background_w)
-        disturbance_w = clutter + scenario.decoder_noise_w / splits
+        useful_w, disturbing_w = sinr_terms_w(scenario, got.signal_w, got.background_w)
+        disturbance_w = disturbing_w + scenario.decoder_noise_w / splits
         unit = np.sqrt(disturbance_w)[:, None]
         reduced = rows @ np.linalg.qr(rows.conj().T)[0] / unit
-        amplitudes, sinr = rows @ beams.T / unit, useful / disturbance_w
+        amplitudes, sinr = rows @ beams.T / unit, useful_w / disturbance_w
         by_user = (with_users @ beams.T)[..., None] * np.eye(users)[:, None]
         turning = -1j * trust * np.concatenate([with_antennas[:, None] * beams, by_user], -1) / unit[..., None]
         own, beamed_w = diagonal(amplitudes), squared(amplitudes) * unit**2
-        # What no beam's direction changes: the noise, and what an estimation error leaks.
+        # What no beam's direction changes: the noise, and an estimation error's power.
         floor_w: float | PerUser = scenario.noise_w
-        if got.doubt is not None:
+        if got.deviations is not None:
             floor_w = np.maximum(got.background_w - total(beamed_w) + diagonal(beamed_w), floor_w)
         supply = (1 - splits) * total_w / needed_w
         values = {

@@ -5,23 +5,24 @@ It follows Shi, Liu, Xu and Zhang (arXiv 1304.0062), who prove that the relaxati
 
 import numpy as np
 
-from agents.base import Options, Solver
+from agents.base import Options
+from agents.baselines.closed_form import Baseline
 from agents.baselines.conic import solved
-from agents.baselines.limits import polarization_field, require, require_power_splitting
 from polar_env import Design, InputError, Scenario, score_design
 from polar_env.arrays import TINY, Beams, Channels, Complex, PerUser, Rows, squared, total
-from polar_env.closed_forms.beams import complete, rzf_family
-from polar_env.closed_forms.doubt import planning_channels
-from polar_env.closed_forms.phases import aligned
+from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight
 from polar_env.errors import extra
 from polar_env.model.components import components_of
+from polar_env.model.estimation import posterior
+from polar_env.model.link import sinr_terms_w
+from polar_env.model.support import STANDARD_FIELDS, Support
 
 MAX_UNKNOWNS = 2**12
 _LARGEST_SHARE = 1e6
 """A user that would need this many budgets alone is beyond help, and would only upset the solver."""
 
 
-class Sdr(Solver):
+class Sdr(Baseline):
     """Minimises Σ tr W_k over beam covariances W_k ⪰ 0 and splits, with both thresholds as constraints.
 
     The optimum's beam directions and power shares then get the transmit power and splits of the best reward, which
@@ -29,21 +30,19 @@ class Sdr(Solver):
     thresholds are out of reach, the answer is `rzf`'s. A failure of the solver adds one to `solver_failures`.
     """
 
+    support = Support(*STANDARD_FIELDS, objective=("transmit-power",), polarization=("linear", "circular", "slant"))
+
     def __init__(self, scenario: Scenario, options: Options) -> None:
         super().__init__(scenario, options)
         parts, users = components_of(scenario), scenario.num_users
-        terms, field = parts.objective.terms, polarization_field(scenario, parts.bs_polarization.turns)
-        saves = terms is not None and terms.saving_weight > 0 and not (terms.sum_weight or terms.least_weight)
-        require("sdr", scenario, "objective", saves and parts.objective.scales_power, "transmit-power")
-        require("sdr", scenario, field, not parts.turns, "a fixed polarization at both ends")
-        require_power_splitting("sdr", scenario)
         self.rank = min(users, scenario.num_antennas)
         if users * self.rank**2 > MAX_UNKNOWNS:
             raise InputError(f"sdr takes K·min(K, N)² up to {MAX_UNKNOWNS}, got {users * self.rank**2}; use multistart")
         # A threshold with no penalty asks for nothing.
         self.needed_w = np.zeros(users) + parts.thresholds.input_w * (scenario.harvest_penalty > 0)
-        sinrs, delta = np.zeros(users) + parts.thresholds.sinr * (scenario.rate_penalty > 0), scenario.csi_uncertainty
-        self.sinrs = sinrs / np.maximum(1 - delta - delta * (users - 1) * sinrs, 1 / _LARGEST_SHARE**2)
+        sinrs = np.zeros(users) + parts.thresholds.sinr * (scenario.rate_penalty > 0)
+        useful, disturbing = sinr_terms_w(scenario, np.ones(users), np.zeros(users))
+        self.sinrs = sinrs / np.maximum(useful - disturbing * sinrs, 1 / _LARGEST_SHARE**2)
         self.solver_failures = 0
         self._build()
 
@@ -66,10 +65,8 @@ class Sdr(Solver):
         self.problem = cp.Problem(cp.Minimize(sum(cp.trace(each) for each in self.covariances)), constraints)
 
     def solve(self, channels: Channels) -> Design:
-        scenario = self.scenario
-        channels, error_w = planning_channels(scenario, channels)
-        _, differences, _, rows = aligned(scenario, channels)
-        fallback = rzf_family(scenario, rows, error_w).directions(rows)
+        scenario, ((_, differences, _, rows), error_w) = self.scenario, self.planned(channels)
+        fallback = rzf_beams(rows.conj(), rzf_weight(scenario, error_w))
         beams, shares = fallback.copy(), np.ones(rows.shape[:2])
         for draw in range(len(rows)):
             found = self._optimum(rows[draw], None if error_w is None else error_w[draw])
@@ -79,7 +76,7 @@ class Sdr(Solver):
             complete(scenario, rows, differences, directions, powers, error_w=error_w)
             for directions, powers in ((beams, shares), (fallback, np.ones_like(shares)))
         ]
-        ours, theirs = (score_design(scenario, channels, design).reward for design in designs)
+        ours, theirs = (score_design(scenario, posterior(scenario, channels)[0], design).reward for design in designs)
         return Design(
             *(np.stack(pair)[(theirs > ours) * 1, np.arange(len(rows))] for pair in zip(*designs, strict=True))
         )
@@ -94,8 +91,8 @@ class Sdr(Solver):
         reduced = rows @ basis * np.sqrt(asks * alone.sum() / self.units_w)[:, None]
         outers = reduced.conj()[:, :, None] * reduced[:, None, :]
         self.outers.value = np.block([[outers.real, -outers.imag], [outers.imag, outers.real]]).reshape(len(rows), -1)
-        leak_w = 0.0 if error_w is None else error_w * min(alone.sum(), 1.0)
-        self.floors.value = asks * (self.scenario.noise_w + leak_w) / self.units_w
+        noise_w = self.scenario.noise_w + (0.0 if error_w is None else error_w * min(alone.sum(), 1.0))
+        self.floors.value = asks * noise_w / self.units_w
         if not solved(self.problem):
             self.solver_failures += not str(self.problem.status).startswith("infeasible")
             return None

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from polar_env.arrays import (
     TINY,
     Beams,
@@ -57,24 +55,20 @@ def rzf_beams(h: Rows, weights: PerUser | float, powers_w: PerUser | float = 1.0
     """
     xp = namespace(h)
     wide = cast(h, xp.complex128)
-    directions = mixing_matrix(wide.conj() @ wide.mT, weights).mT @ wide
+    directions = mixing_matrix(wide.conj() @ wide.mT, beside(weights, wide.real)).mT @ wide
     return cast(with_powers(directions, powers_w), xp.result_type(h.dtype, xp.complex64))
 
 
 def mixing_matrix(gram: Complex, weights: PerUser | float) -> Complex:
     """M = (I + diag(λ)Γ)⁻¹, for Γ = XXᴴ and rows X = hᴴ. Regularised beams are the columns of XᴴM."""
     most = MAX_LOADING / (constant(diagonal(gram).real) + TINY)
-    return namespace(gram).linalg.inv(identity(gram) + at_most(most, _beside(weights, most))[..., None] * gram)
-
-
-def _beside(values: PerUser | float, x: Real) -> Any:
-    return beside(values, x) if isinstance(values, np.ndarray) else values
+    return namespace(gram).linalg.inv(identity(gram) + at_most(most, weights)[..., None] * gram)
 
 
 def with_powers(directions: Beams, powers: PerUser | float) -> Beams:
     """Beams along these directions, with these powers. Zeros are masked, so that gradients stay finite."""
     energies = namespace(directions).vecdot(directions, directions).real
-    gains = _beside(powers, energies) * (energies > 0) / (energies + (energies == 0))
+    gains = beside(powers, energies) * (energies > 0) / (energies + (energies == 0))
     return directions * ((gains + (gains == 0)) ** 0.5 * (gains > 0))[..., None]
 
 

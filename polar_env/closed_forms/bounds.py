@@ -14,9 +14,12 @@ from polar_env.model.components import components_of
 from polar_env.model.objectives import LEAST_POWER_SHARE, ObjectiveTerms
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.score import penalized, rates_and_harvest, shortfalls, thresholds_met
+from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 from polar_env.units import BITS_PER_NAT
 
+SUPPORT = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=POLARIZATION_KINDS)
+"""The scenarios for which the proofs hold."""
 ROUNDING = 1 + 1e-5
 """Gains are raised by this factor, so that the float32 score's rounding cannot cross a bound."""
 POWER_STEPS = 80
@@ -34,7 +37,7 @@ class Bounds(NamedTuple):
     """
 
     upper_bound: PerDraw
-    """No action's reward is higher. It is infinite for an objective of unknown form."""
+    """No action's reward is higher. It is infinite where no bound is known, as for an objective of unknown form."""
     proven_infeasible: Mask
     """No action meets every threshold."""
 
@@ -58,6 +61,8 @@ def bounds(scenario: ScenarioLike, channels: Channels, priced: bool = False) -> 
     scenario = as_scenario(scenario)
     channels = checked("channels", channels, (*np.shape(channels)[:-4], *scenario.channel_shape), "fiuc")
     batch = channels.shape[:-4]
+    if SUPPORT.lacks(scenario):
+        return Bounds(np.full(batch, np.inf)[()], np.zeros(batch, bool)[()])
     channels = channels.reshape(-1, *scenario.channel_shape).astype(np.result_type(channels, np.complex64), copy=False)
     alone_w = gain_bound(scenario, channels) * (scenario.max_power_w * ROUNDING)
     upper_bound, proven_infeasible = _reward_bound(scenario, alone_w), _fails_alone(scenario, alone_w)
@@ -92,30 +97,35 @@ def _reward_bound(scenario: Scenario, alone_w: PerUser) -> PerDraw:
     return bound
 
 
-def _bound_at(scenario: Scenario, terms: ObjectiveTerms, alone_w: PerUser, worth: PerUser) -> PerDraw:
+def _bound_at(scenario: Scenario, terms: ObjectiveTerms, alone_w: PerUser, bit_weights: PerUser) -> PerDraw:
     """The bound at one transmit power. No user does better than with all of it, and no interference."""
     noise_w = np.full_like(alone_w, scenario.noise_w)
     most_rates, _ = rates_and_harvest(scenario, alone_w, noise_w, 1.0)
     _, most_harvested_w = rates_and_harvest(scenario, alone_w, noise_w, 0.0)
     floors = (scenario.noise_w + scenario.decoder_noise_w) / ((1 - scenario.csi_uncertainty) * alone_w + TINY)
     bound = total(penalized(scenario, 0.0, *shortfalls(scenario, most_rates, most_harvested_w)))
-    if worth.any():
-        bound += np.minimum(_water_filled(floors, worth), total(worth * most_rates))
+    if bit_weights.any():
+        bound += np.minimum(_water_filled(floors, bit_weights), total(bit_weights * most_rates))
     if split_is_exact(scenario):
-        splits = best_split(scenario, alone_w, noise_w, worth)
-        bound = np.minimum(bound, total(user_rewards(scenario, alone_w, noise_w, splits, worth)))
+        splits = best_split(scenario, alone_w, noise_w, bit_weights)
+        bound = np.minimum(bound, total(user_rewards(scenario, alone_w, noise_w, splits, bit_weights)))
     if terms.least_weight:
         bound += terms.least_weight * _common_level(floors, scenario.rate_weights, most_rates)
     return bound
 
 
-def _water_filled(floors: PerUser, worth: PerUser) -> PerDraw:
-    """The greatest Σ worth·log2(1 + p/floor) over power shares p: channels that do not interfere."""
-    floors, worth = floors[:, worth > 0], worth[worth > 0]
-    order = np.argsort(floors / worth)
-    level = ((1 + np.take_along_axis(floors, order, -1).cumsum(-1)) / worth[order].cumsum(-1)).min(-1, keepdims=True)
+def _water_filled(floors: PerUser, bit_weights: PerUser) -> PerDraw:
+    """The greatest Σ bit_weights·log2(1 + p/floor) over power shares p: channels that do not interfere."""
+    floors, bit_weights = floors[:, bit_weights > 0], bit_weights[bit_weights > 0]
+    order = np.argsort(floors / bit_weights)
+    level = ((1 + np.take_along_axis(floors, order, -1).cumsum(-1)) / bit_weights[order].cumsum(-1)).min(
+        -1, keepdims=True
+    )
     # The slack covers a level so near its floor that their ratio rounds to 1.
-    return total(worth * np.log(np.maximum(level * worth / floors, 1))) * BITS_PER_NAT + 1e-12 * worth.max()
+    return (
+        total(bit_weights * np.log(np.maximum(level * bit_weights / floors, 1))) * BITS_PER_NAT
+        + 1e-12 * bit_weights.max()
+    )
 
 
 def _common_level(floors: PerUser, weights: PerUser, most_rates: PerUser) -> PerDraw:

@@ -2,11 +2,11 @@
 
 About the posterior mean, the amplitude that user k gets from beam j has a complex Gaussian error whose power is
 error_k·‖b_j‖². That adds to the mean of every received power, and spreads each rate and harvest. Both are taken as
-Gaussian, with the deviation of their lower side. The functions of plain numbers also run compiled, in `wmmse`.
+Gaussian, with the deviation of their lower side. The functions that take no scenario also run compiled, in `wmmse`.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from polar_env.arrays import (
     TINY,
     Beams,
     Channels,
+    Complex,
     PerDraw,
     PerUser,
     Real,
     Rows,
     at_least,
     clip,
-    diagonal,
     namespace,
     squared,
     total,
@@ -35,7 +35,7 @@ _FAR = 8.0
 """Beyond this many deviations a Gaussian's tail is nothing."""
 
 
-class Doubt(NamedTuple):
+class Deviations(NamedTuple):
     """Relative standard deviations, [..., K]."""
 
     sinr: PerUser
@@ -69,45 +69,55 @@ def expected_excess(mean: Real, deviation: Real) -> Real:
     return at_least(mean, 0.0) + deviation * tail
 
 
-def relative_deviation(mean_w: Any, along_w: Any, concentration: Any, error_w: Any) -> Any:
-    """The standard deviation of a received power, over `mean_w`, for numbers or arrays.
+def _relative_deviation(mean_w: PerUser, along_w: PerUser, concentration: PerUser, error_w: PerUser) -> PerUser:
+    """The standard deviation of a received power, over `mean_w`.
 
     `along_w` is ‖Σ_j b_j ȳ_j*‖² and `concentration` is Σ_j ‖b_j‖⁴, over the beams that make up that power.
     """
-    return (error_w * (2 * along_w + error_w * concentration)) ** 0.5 / (mean_w + TINY)
+    return np.sqrt(error_w * (2 * along_w + error_w * concentration)) / (mean_w + TINY)
+
+
+def with_error(
+    amplitudes: Complex,
+    beams: Beams,
+    signal_w: PerUser,
+    interference_noise_w: PerUser,
+    error_w: PerUser,
+    decoder_noise_w: float,
+) -> tuple[PerUser, PerUser, PerUser, PerUser]:
+    """The means of the two powers, and their `Deviations`, given the amplitudes ȳ [..., k, j] on the mean channel."""
+    shares, others = total(squared(beams)), 1 - np.eye(amplitudes.shape[-1])
+    all_w, others_w = total(squared(amplitudes.conj() @ beams)), total(squared((amplitudes.conj() * others) @ beams))
+    own_w, own = signal_w * shares, shares * shares
+    signal_w, interference_noise_w = signal_w + error_w * shares, interference_noise_w + error_w * (shares @ others)
+    of_signal = _relative_deviation(signal_w, own_w, own, error_w)
+    of_rest = _relative_deviation(interference_noise_w + decoder_noise_w, others_w, own @ others, error_w)
+    of_all = _relative_deviation(signal_w + interference_noise_w, all_w, own + own @ others, error_w)
+    return signal_w, interference_noise_w, np.hypot(of_signal, of_rest), of_all
 
 
 def expected_powers(
     scenario: Scenario, rows: Rows, beams: Beams, error_w: PerUser | None
-) -> tuple[PerUser, PerUser, Doubt | None]:
-    """The mean signal and background, and their doubt, for rows √P·hᴴ and beams of total power 1."""
-    signal_w, background_w = received_w(scenario, rows, beams)
+) -> tuple[PerUser, PerUser, Deviations | None]:
+    """The mean signal and interference plus noise, and their spread, for rows √P·hᴴ and beams of total power 1."""
+    known = received_w(scenario, rows, beams)
     if error_w is None:
-        return signal_w, background_w, None
-    amplitudes, shares = rows @ beams.mT, total(squared(beams))
-    own_w, own = signal_w * shares, shares * shares
-    all_w, concentration = total(squared(amplitudes.conj() @ beams)), total(own)[..., None]
-    others_w = total(squared(amplitudes.conj() @ beams - diagonal(amplitudes).conj()[..., None] * beams))
-    signal_w = signal_w + error_w * shares
-    background_w = background_w + error_w * at_least(total(shares)[..., None] - shares, 0.0)
-    of_signal = relative_deviation(signal_w, own_w, own, error_w)
-    floor_w = background_w + scenario.decoder_noise_w
-    of_background = relative_deviation(floor_w, others_w, at_least(concentration - own, 0.0), error_w)
-    of_all = relative_deviation(signal_w + background_w, all_w, concentration, error_w)
-    return signal_w, background_w, Doubt(np.hypot(of_signal, of_background), of_all)
+        return *known, None
+    got = with_error(rows @ beams.mT, beams, *known, error_w, scenario.decoder_noise_w)
+    return *got[:2], Deviations(*got[2:])
 
 
 def expected_outcomes(
-    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser, doubt: Doubt | None
+    scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser, splits: PerUser, deviations: Deviations | None
 ) -> tuple[PerUser, PerUser, PerUser, PerUser]:
     """Each user's rate, harvested power, mean rate shortfall and mean harvesting shortfall."""
-    rates, harvested_w = rates_and_harvest(scenario, signal_w, background_w, splits)
-    if doubt is None:
+    rates, harvested_w = rates_and_harvest(scenario, signal_w, interference_noise_w, splits)
+    if deviations is None:
         return rates, harvested_w, *shortfalls(scenario, rates, harvested_w)
     parts = components_of(scenario)
     thresholds = parts.thresholds
-    low_rates, _ = rates_and_harvest(scenario, signal_w / (1 + doubt.sinr), background_w, splits)
-    low_w = parts.receiver.harvested_w((signal_w + background_w) / (1 + doubt.received), splits)
+    low_rates, _ = rates_and_harvest(scenario, signal_w / (1 + deviations.sinr), interference_noise_w, splits)
+    low_w = parts.receiver.harvested_w((signal_w + interference_noise_w) / (1 + deviations.received), splits)
     rate_gaps = expected_excess(thresholds.rate - rates, (rates - low_rates) * (thresholds.rate > 0))
     harvest_gaps = expected_excess(
         thresholds.harvests - harvested_w / thresholds.harvest_w, (harvested_w - low_w) / thresholds.harvest_w
@@ -118,13 +128,13 @@ def expected_outcomes(
 def expected_reward(
     scenario: Scenario,
     signal_w: PerUser,
-    background_w: PerUser,
-    doubt: Doubt | None,
+    interference_noise_w: PerUser,
+    deviations: Deviations | None,
     transmit_w: PerDraw,
     splits: PerUser,
 ) -> PerDraw:
     """The reward at these splits, with the penalties' means under an estimation error."""
-    rates, harvested_w, *gaps = expected_outcomes(scenario, signal_w, background_w, splits, doubt)
+    rates, harvested_w, *gaps = expected_outcomes(scenario, signal_w, interference_noise_w, splits, deviations)
     transmit_w = namespace(rates).broadcast_to(transmit_w, rates.shape[:-1])
     value = components_of(scenario).objective.tried(rates, harvested_w, transmit_w)
     return penalized(scenario, value, total(gaps[0]), total(gaps[1]))

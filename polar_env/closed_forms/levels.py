@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from polar_env.arrays import PerDraw, PerUser, Real, namespace
-from polar_env.closed_forms.doubt import Doubt, expected_reward
+from polar_env.closed_forms.doubt import Deviations, expected_reward
 from polar_env.closed_forms.split import joint_splits
 from polar_env.closed_forms.zoom import zoomed
 from polar_env.model.objectives import LEAST_POWER_SHARE
@@ -18,27 +18,27 @@ class Reception(NamedTuple):
 
     signal_w: PerUser
     background_w: PerUser
-    doubt: Doubt | None
+    deviations: Deviations | None
     transmit_w: PerDraw
 
     @classmethod
     def at_full_power(
-        cls, scenario: Scenario, signal_w: PerUser, background_w: PerUser, doubt: Doubt | None = None
+        cls, scenario: Scenario, signal_w: PerUser, background_w: PerUser, deviations: Deviations | None = None
     ) -> "Reception":
         """For the powers received when the whole budget is sent."""
         return cls(
-            signal_w, background_w, doubt, scenario.max_power_w * namespace(signal_w).ones_like(signal_w[..., 0])
+            signal_w, background_w, deviations, scenario.max_power_w * namespace(signal_w).ones_like(signal_w[..., 0])
         )
 
     def scaled(self, scenario: Scenario, shares: PerDraw) -> "Reception":
         """With every beam's power multiplied by `shares`."""
         each, interference_w = shares[..., None], self.background_w - scenario.noise_w
         return Reception(
-            self.signal_w * each, interference_w * each + scenario.noise_w, self.doubt, self.transmit_w * shares
+            self.signal_w * each, interference_w * each + scenario.noise_w, self.deviations, self.transmit_w * shares
         )
 
     def reward(self, scenario: Scenario, splits: PerUser) -> PerDraw:
-        """The reward at these splits, with the penalties' means where there is doubt."""
+        """The reward at these splits, with the penalties' means under an estimation error."""
         return expected_reward(scenario, *self, splits)
 
     def best_splits(self, scenario: Scenario) -> PerUser:

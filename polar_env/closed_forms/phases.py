@@ -15,11 +15,12 @@ from polar_env.arrays import (
     Rows,
     like,
     namespace,
-    rotor,
+    phasor,
     squared,
     stacked,
 )
 from polar_env.model.components import components_of
+from polar_env.model.link import between_ports
 from polar_env.model.polarization import Fixed, Polarization
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import quantized
@@ -36,11 +37,18 @@ def _port_factors(end: Polarization, tilts: Real | None) -> tuple[Any, Any]:
     return math.sqrt(2) * xp.cos(tilts), math.sqrt(2) * xp.sin(tilts)
 
 
+def row_parts(ports: tuple[Rows, ...], e: Complex, q: Complex) -> tuple[Rows, Rows, Rows]:
+    """X, the part of it that the antennas' phasors e multiply, and the part that the users' phasors q do."""
+    _, vh, hv, hh = ports
+    rows = between_ports((1, e), ports, (1, q))  # type: ignore[arg-type]
+    return rows, e * (hv + hh * q), q * (vh + hh * e)
+
+
 class Ports(NamedTuple):
-    """Rows X = √P·hᴴ as vv + vh·q + (hv + hh·q)·e, with e and q the rotors exp(-j·difference).
+    """Rows X = √P·hᴴ as vv + vh·q + (hv + hh·q)·e, with e and q the phasors exp(-j·difference).
 
     Each part is complex128 [..., K, N]. A fixed end's two ports are combined in its vertical parts, and the parts
-    that would turn with it are zero.
+    that would move with its phase are zero.
     """
 
     vv: Rows
@@ -69,15 +77,16 @@ class Ports(NamedTuple):
 
     def rows(self, differences: Real) -> Rows:
         """X for phase differences [..., N + K], antennas first."""
-        return self.parts(rotor(-differences))[0]
+        e, q = self._by_end(phasor(-differences))
+        return between_ports((1, e), self, (1, q))  # type: ignore[arg-type]
 
-    def parts(self, rotors: Complex) -> tuple[Rows, Rows, Rows]:
-        """X, the part of it that turns with the antennas' phases, and the part that turns with the users'."""
+    def parts(self, phasors: Complex) -> tuple[Rows, Rows, Rows]:
+        """`row_parts` for phasors [..., N + K]."""
+        return row_parts(self, *self._by_end(phasors))
+
+    def _by_end(self, phasors: Complex) -> tuple[Complex, Complex]:
         antennas = self.vv.shape[-1]
-        e, q = rotors[..., None, :antennas], rotors[..., antennas:, None]
-        upper, both = self.vh * q, self.hh * (e * q)
-        with_antennas = self.hv * e + both
-        return self.vv + upper + with_antennas, with_antennas, upper + both
+        return phasors[..., None, :antennas], phasors[..., antennas:, None]
 
     def gains(self) -> PerUser:
         """Each user's Σ|part|², proportional to ‖G_k‖²."""
@@ -99,23 +108,23 @@ class Alignment:
     def aligned(self, scenario: Scenario) -> Real:
         """`rzf`'s phase differences: rounds of users-then-antennas updates from equal phases."""
 
-        def follow(pull: Complex) -> Complex:
+        def follow(gradient: Complex) -> Complex:
             if scenario.phase_bits is None:
-                return self.xp.sign(pull.conj())
-            return rotor(-quantized(scenario, self._angle(pull)))
+                return self.xp.sign(gradient.conj())
+            return phasor(-quantized(scenario, self._angle(gradient)))
 
         e = self.xp.ones_like(self.antennas[..., 0, :])
         for _ in range(ALIGNMENT_ROUNDS if components_of(scenario).turns else 1):
-            q = follow(self._pull_on_users(e))
-            e = follow(self._pull_on_antennas(q))
+            q = follow(self._users_gradients(e))
+            e = follow(self._antennas_gradients(q))
         return -self._angle(self.xp.concat([e, q], axis=-1))
 
-    def _pull_on_users(self, e: Complex) -> Complex:
-        """Complex numbers whose angles are the best differences, given the other side's rotors."""
+    def _users_gradients(self, e: Complex) -> Complex:
+        """Complex numbers whose angles are the best differences, given the other side's phasors."""
         e = e[..., None]
         return self.users + (self.together @ e + (self.opposed @ e).conj())[..., 0]
 
-    def _pull_on_antennas(self, q: Complex) -> Complex:
+    def _antennas_gradients(self, q: Complex) -> Complex:
         q = q[..., None, :] * self.weights
         return (self.antennas + q @ self.together + q.conj() @ self.opposed)[..., 0, :]
 
@@ -159,15 +168,17 @@ def _aligned_with_tilts(scenario: Scenario, channels: Channels) -> tuple[Real, R
     channels = channels / (_gains(channels) ** 0.5)[..., None, None, None]
 
     def best(end: Polarization, first: Complex, second: Complex) -> tuple[Real, Real]:
-        pull = xp.vecdot(second, first)
-        phases = quantized(scenario, xp.atan2(pull.imag, pull.real)) if end.turns else 0 * pull.real + end.phase
+        gradient = xp.vecdot(second, first)
+        phases = (
+            quantized(scenario, xp.atan2(gradient.imag, gradient.real)) if end.turns else 0 * gradient.real + end.phase
+        )
         if not end.tilts:
             return phases, 0 * phases + end.tilt
         imbalance = xp.vecdot(first, first).real - xp.vecdot(second, second).real
-        return phases, 0.5 * xp.atan2(abs(2 * (pull * rotor(-phases)).real), imbalance)
+        return phases, 0.5 * xp.atan2(abs(2 * (gradient * phasor(-phases)).real), imbalance)
 
     def combined(ports: Complex, phases: Real, tilts: Real) -> Complex:
-        return ports[..., 0] * xp.cos(tilts) + ports[..., 1] * (xp.sin(tilts) * rotor(phases))
+        return ports[..., 0] * xp.cos(tilts) + ports[..., 1] * (xp.sin(tilts) * phasor(phases))
 
     still = 0 * channels[..., 0, :, 0, 0].real
     antennas: tuple[Real, Real] = still + transmit.phase, still + transmit.tilt

@@ -47,7 +47,7 @@ _PAYMENT_FACTORS = np.array([0.0, 0.5, 0.7, 0.85, 0.93, 0.97, 1.0, 1.02, 1.05, 1
 _ROUNDING = 1e-6
 
 
-class Prices(NamedTuple):
+class DualPrices(NamedTuple):
     """Prices in reward for each watt, [n, K], and the most that all users can pay together, [n]."""
 
     x: PerUser
@@ -67,7 +67,7 @@ class Transmitter:
         tall = ports.transpose(0, 2, 3, 1, 4).reshape(len(ports), -1, self.users * self.ports)
         self.factors: Complex = np.asarray(np.linalg.qr(tall, mode="r"))
 
-    def search(self, offers: Offers, x: PerUser, y: PerUser, softness: float) -> Prices:
+    def search(self, offers: Offers, x: PerUser, y: PerUser, softness: float) -> DualPrices:
         """Raise each price while its user wants more than it gets, and turn the beams toward what pays best."""
         beams = (
             self.factors.reshape(*self.factors.shape[:2], self.users, self.ports) @ np.array([1, 0.5j])[: self.ports]
@@ -85,14 +85,14 @@ class Transmitter:
             y = y * _adjustment(np.vecdot(wanted, offers.total_w), total(powers_w), step)
             prices = y[..., None] + x[..., None] * identity(powers_w)
             payment = (prices * powers_w).sum((1, 2), keepdims=True) + TINY
-            pulled = self.factors @ (prices[:, :, None] * amplitudes).reshape(len(beams), -1, self.users)
-            beams = pulled / payment + 0.5 * beams
+            adjoint_beams = self.factors @ (prices[:, :, None] * amplitudes).reshape(len(beams), -1, self.users)
+            beams = adjoint_beams / payment + 0.5 * beams
             if 3 * done >= 2 * ROUNDS:
                 settled, counted = settled + np.stack([x, y, payment[:, 0] + 0 * x]), counted + 1
         x, y, payment = settled / counted
-        return Prices(x, y, payment[:, 0])
+        return DualPrices(x, y, payment[:, 0])
 
-    def completed(self, offers: Offers, y: PerUser, estimate: PerDraw) -> tuple[Prices, PerDraw]:
+    def completed(self, offers: Offers, y: PerUser, estimate: PerDraw) -> tuple[DualPrices, PerDraw]:
         """Exact prices near `y` and the payment `estimate`, and the bound that the offers give with them.
 
         With Y = Σ y_j C_j and ν above its eigenvalues, the highest x_k that keeps the payments within ν is the
@@ -107,7 +107,7 @@ class Transmitter:
             xs.append(1 / (np.linalg.eigvalsh(filtered)[..., -1] + TINY))
             bounds.append(payment + total(offers.surplus(xs[-1], y).max(-1)))
         best = np.argmin(bounds, 0), np.arange(len(y))
-        return Prices(np.array(xs)[best], y, payments[best] * (1 + _ROUNDING)), np.array(bounds)[best]
+        return DualPrices(np.array(xs)[best], y, payments[best] * (1 + _ROUNDING)), np.array(bounds)[best]
 
 
 def _adjustment(wanted_w: PerUser, given_w: PerUser, step: float) -> PerUser:
@@ -128,16 +128,19 @@ def priced_reward_bound(scenario: Scenario, channels: Channels, alone_w: PerUser
         return bound
     # The least R/w is at most Σ R / Σ w over the users that count.
     cost = terms.fixed_cost + terms.cost_per_w * scenario.max_power_w
-    worth = terms.sum_weight / cost * weights + terms.least_weight * (weights > 0) / weights.sum()
+    bit_weights = terms.sum_weight / cost * weights + terms.least_weight * (weights > 0) / weights.sum()
     for piece in _pieces(scenario, len(channels)):
         transmitter, most_w = Transmitter(scenario, channels[piece]), alone_w[piece]
-        offers, typical_w = sampled_offers(scenario, worth, most_w), most_w / scenario.num_users + scenario.noise_w
+        offers, typical_w = (
+            sampled_offers(scenario, bit_weights, most_w),
+            most_w / scenario.num_users + scenario.noise_w,
+        )
         needed_w = np.maximum(components_of(scenario).thresholds.input_w, typical_w)
-        x = (worth + 0.1 * scenario.rate_penalty) / typical_w
+        x = (bit_weights + 0.1 * scenario.rate_penalty) / typical_w
         y = 0.3 * scenario.harvest_penalty * (scenario.harvest_thresholds_w > 0) / needed_w
-        found = transmitter.search(offers, x, y, SOFTNESS * reward_scale(scenario, worth))
+        found = transmitter.search(offers, x, y, SOFTNESS * reward_scale(scenario, bit_weights))
         prices, _ = transmitter.completed(offers, found.y, found.payment)
-        bound[piece] = prices.payment + total(surplus_bound(scenario, worth, most_w, prices.x, prices.y))
+        bound[piece] = prices.payment + total(surplus_bound(scenario, bit_weights, most_w, prices.x, prices.y))
     return bound
 
 

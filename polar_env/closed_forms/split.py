@@ -21,11 +21,11 @@ from polar_env.arrays import (
     squared,
     total,
 )
-from polar_env.closed_forms.doubt import Doubt, expected_outcomes, expected_reward
+from polar_env.closed_forms.doubt import Deviations, expected_outcomes, expected_reward
 from polar_env.closed_forms.zoom import best_of, zoomed
 from polar_env.errors import InputError
 from polar_env.model.components import components_of
-from polar_env.model.link import received_w, useful_and_clutter_w
+from polar_env.model.link import received_w, sinr_terms_w
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.score import penalized, rates_and_harvest
 from polar_env.model.thresholds import shared_or_each
@@ -34,7 +34,7 @@ from polar_env.units import BITS_PER_NAT
 SEARCH_ZOOMS = 4
 COORDINATE_ROUNDS = 2
 _BELOW_ONE = 1 - 2**-52
-"""Rounds the harvesting kink down, since next to 1 a split's rounding alone can starve the harvester."""
+"""Rounds the harvesting hinge down, since next to 1 a split's rounding alone can starve the harvester."""
 
 
 def best_splits(scenario: ScenarioLike, h: Rows, beams: Beams) -> PerUser:
@@ -66,22 +66,28 @@ def best_splits(scenario: ScenarioLike, h: Rows, beams: Beams) -> PerUser:
 
 
 def joint_splits(
-    scenario: Scenario, signal_w: PerUser, background_w: PerUser, doubt: Doubt | None, transmit_w: PerDraw
+    scenario: Scenario,
+    signal_w: PerUser,
+    interference_noise_w: PerUser,
+    deviations: Deviations | None,
+    transmit_w: PerDraw,
 ) -> PerUser:
     """`best_splits` from the received powers, under any objective."""
-    objective, worth = components_of(scenario).objective, None
+    objective, weights = components_of(scenario).objective, None
     terms = objective.terms
     if terms is not None and not objective.is_weighted_sum:
         cost = terms.fixed_cost + terms.cost_per_w * transmit_w[..., None]
-        worth = terms.sum_weight * beside(scenario.rate_weights, cost) / cost
-    splits = best_split(scenario, signal_w, background_w, worth, doubt)
+        weights = terms.sum_weight * beside(scenario.rate_weights, cost) / cost
+    splits = best_split(scenario, signal_w, interference_noise_w, weights, deviations)
     if terms is not None and not terms.least_weight:
         return splits
 
     def reward(splits: PerUser) -> PerDraw:
-        return expected_reward(scenario, constant(signal_w), constant(background_w), doubt, transmit_w, splits)
+        return expected_reward(
+            scenario, constant(signal_w), constant(interference_noise_w), deviations, transmit_w, splits
+        )
 
-    return (_one_at_a_time if terms is None else _levelled)(scenario, signal_w, background_w, splits, reward)
+    return (_one_at_a_time if terms is None else _levelled)(scenario, signal_w, interference_noise_w, splits, reward)
 
 
 def needed_input_w(scenario: Scenario) -> float | PerUser:
@@ -92,19 +98,19 @@ def needed_input_w(scenario: Scenario) -> float | PerUser:
 def user_rewards(
     scenario: Scenario,
     signal_w: PerUser,
-    background_w: PerUser,
+    interference_noise_w: PerUser,
     splits: PerUser,
-    worth: float | PerUser | None = None,
-    doubt: Doubt | None = None,
+    weights: float | PerUser | None = None,
+    deviations: Deviations | None = None,
 ) -> PerUser:
-    """Each user's worth·R less its two penalties. `worth` defaults to the scenario's weights."""
-    rates, _, rate_gaps, harvest_gaps = expected_outcomes(scenario, signal_w, background_w, splits, doubt)
-    return penalized(scenario, _worth(scenario, worth, rates) * rates, rate_gaps, harvest_gaps)
+    """Each user's weights·R less its two penalties. `weights` defaults to the scenario's weights."""
+    rates, _, rate_gaps, harvest_gaps = expected_outcomes(scenario, signal_w, interference_noise_w, splits, deviations)
+    return penalized(scenario, _weights(scenario, weights, rates) * rates, rate_gaps, harvest_gaps)
 
 
-def _worth(scenario: Scenario, worth: float | PerUser | None, x: Real) -> float | PerUser:
-    if worth is not None:
-        return worth
+def _weights(scenario: Scenario, weights: float | PerUser | None, x: Real) -> float | PerUser:
+    if weights is not None:
+        return weights
     return beside(shared_or_each(scenario.rate_weights) if scenario.rate_weight != 1 else 1.0, x)
 
 
@@ -113,33 +119,53 @@ def harvesting_kink(supply: Real) -> Real:
     return at_least(_BELOW_ONE - 1.0 / supply, 0.0)
 
 
-def decoding_kink(useful_w: Real, clutter_w: Real, sinr: float | Real, decoder_noise_w: float) -> Real:
+def decoding_kink(useful_w: Real, disturbing_w: Real, sinr: float | Real, decoder_noise_w: float) -> Real:
     """The least share of the power that gives this SINR; 1 if none does."""
-    return sinr * decoder_noise_w / at_least(useful_w - sinr * clutter_w, sinr * decoder_noise_w + TINY)
+    return sinr * decoder_noise_w / at_least(useful_w - sinr * disturbing_w, sinr * decoder_noise_w + TINY)
 
 
-def balanced_split(useful_w: Real, clutter_w: Real, decoder_noise_w: float, ratio: Real) -> Real:
+def balanced_split(useful_w: Real, disturbing_w: Real, decoder_noise_w: float, ratio: Real) -> Real:
     """The share of the power at which dR/dζ = 1/`ratio`: the root of a quadratic."""
     level = ratio * useful_w * (BITS_PER_NAT / decoder_noise_w)
-    root = (useful_w * useful_w + 4.0 * clutter_w * (useful_w + clutter_w) * level + TINY) ** 0.5
-    return 2 * decoder_noise_w * (level - 1.0) / (useful_w + 2.0 * clutter_w + root)
+    root = (useful_w * useful_w + 4.0 * disturbing_w * (useful_w + disturbing_w) * level + TINY) ** 0.5
+    return 2 * decoder_noise_w * (level - 1.0) / (useful_w + 2.0 * disturbing_w + root)
 
 
 def peak_between(just_harvests: Real, just_decodes: Real, low: Real, high: Real) -> Real:
-    """The peak of a concave reward, given its kinks and where it would be flat above and below the rate threshold."""
+    """The peak of a concave reward, given its hinges and where it would be flat above and below the rate threshold."""
     return at_least(at_most(at_least(just_decodes, low), at_most(high, 1.0)), just_harvests)
 
 
-def split_for_rate(scenario: Scenario, signal_w: PerUser, background_w: PerUser, rates: float | PerUser) -> PerUser:
-    """The least split that gives each user these rates; 1 where none does."""
-    receiver, (useful_w, clutter_w) = (
-        components_of(scenario).receiver,
-        useful_and_clutter_w(scenario, signal_w, background_w),
+def concave_split(
+    useful_w: Real,
+    disturbing_w: Real,
+    decoder_noise_w: float,
+    supply: Real,
+    sinr: float | Real,
+    weights: float | Real,
+    rate_penalty: float,
+    harvest_penalty: float,
+) -> Real:
+    """The best power split with a linear harvester, for arrays or, in compiled code, for numbers."""
+    price = harvest_penalty * supply
+    return peak_between(
+        harvesting_kink(supply),
+        decoding_kink(useful_w, disturbing_w, sinr, decoder_noise_w),
+        balanced_split(useful_w, disturbing_w, decoder_noise_w, weights / price),
+        balanced_split(useful_w, disturbing_w, decoder_noise_w, (weights + rate_penalty) / price),
     )
+
+
+def split_for_rate(
+    scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser, rates: float | PerUser
+) -> PerUser:
+    """The least split that gives each user these rates; 1 where none does."""
+    receiver = components_of(scenario).receiver
+    useful_w, disturbing_w = sinr_terms_w(scenario, signal_w, interference_noise_w)
     if receiver.switches_time:
-        return rates / at_least(receiver.rates(useful_w, clutter_w, 1.0), rates + TINY)
+        return rates / at_least(receiver.rates(useful_w, disturbing_w, 1.0), rates + TINY)
     sinr = 2 ** (min(rates, 200) if isinstance(rates, float) else at_most(rates, 200)) - 1
-    return decoding_kink(useful_w, clutter_w, sinr, scenario.decoder_noise_w)
+    return decoding_kink(useful_w, disturbing_w, sinr, scenario.decoder_noise_w)
 
 
 def _supply(scenario: Scenario, received_w: PerUser) -> PerUser:
@@ -151,11 +177,11 @@ def _supply(scenario: Scenario, received_w: PerUser) -> PerUser:
     return received_w / beside(parts.thresholds.input_w + TINY, received_w)
 
 
-def split_kinks(scenario: Scenario, signal_w: PerUser, background_w: PerUser) -> tuple[PerUser, PerUser]:
+def split_kinks(scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser) -> tuple[PerUser, PerUser]:
     """The largest split that meets P_th (0 if none does), and the least that meets R_th (1 if none does)."""
     rates = beside(components_of(scenario).thresholds.rate, signal_w)
-    just_harvests = harvesting_kink(_supply(scenario, signal_w + background_w))
-    return just_harvests, split_for_rate(scenario, signal_w, background_w, rates)
+    just_harvests = harvesting_kink(_supply(scenario, signal_w + interference_noise_w))
+    return just_harvests, split_for_rate(scenario, signal_w, interference_noise_w, rates)
 
 
 def split_is_exact(scenario: Scenario) -> bool:
@@ -167,15 +193,15 @@ def split_is_exact(scenario: Scenario) -> bool:
 def best_split(
     scenario: ScenarioLike,
     signal_w: PerUser,
-    background_w: PerUser,
-    worth: float | PerUser | None = None,
-    doubt: Doubt | None = None,
+    interference_noise_w: PerUser,
+    weights: float | PerUser | None = None,
+    deviations: Deviations | None = None,
 ) -> PerUser:
-    """The ζ that maximises each user's worth·R less its penalties. `worth` defaults to the scenario's weights.
+    """The ζ that maximises each user's weights·R less its penalties. `weights` defaults to the scenario's weights.
 
     With a linear harvester, or with time switching, the reward is concave in ζ. Its peak is where a threshold is
-    just met, or where the rate's slope, weighted by the worth or by the worth and ρ, equals the harvesting
-    penalty's. Otherwise, and under `doubt`, it is searched for.
+    just met, or where the rate's slope, times the weight or the weight and ρ, equals the harvesting
+    penalty's. Otherwise, and under `deviations`, it is searched for.
 
     Examples:
         >>> import numpy as np
@@ -185,45 +211,46 @@ def best_split(
     scenario, xp = as_scenario(scenario), namespace(signal_w)
     if scenario.harvest_penalty == 0:
         return xp.ones_like(signal_w)
-    worth, kinks = _worth(scenario, worth, signal_w), split_kinks(scenario, signal_w, background_w)
-    if doubt is not None or not split_is_exact(scenario):
-        return _searched_split(scenario, signal_w, background_w, worth, doubt, kinks)
-    useful_w, clutter_w = useful_and_clutter_w(scenario, signal_w, background_w)
-    price = scenario.harvest_penalty * _supply(scenario, signal_w + background_w)
-    ratios, receiver = (worth / price, (worth + scenario.rate_penalty) / price), components_of(scenario).receiver
-    if receiver.switches_time:
-        capacity = receiver.rates(useful_w, clutter_w, 1.0)
-        low, high = (xp.sign(ratio * capacity - 1.0) for ratio in ratios)
-    else:
-        low, high = (balanced_split(useful_w, clutter_w, scenario.decoder_noise_w, ratio) for ratio in ratios)
-    return peak_between(*kinks, low, high)
+    weights = _weights(scenario, weights, signal_w)
+    if deviations is not None or not split_is_exact(scenario):
+        return _searched_split(scenario, signal_w, interference_noise_w, weights, deviations)
+    parts, penalties = components_of(scenario), (scenario.rate_penalty, scenario.harvest_penalty)
+    terms_w, supply = (
+        sinr_terms_w(scenario, signal_w, interference_noise_w),
+        _supply(scenario, signal_w + interference_noise_w),
+    )
+    if not parts.receiver.switches_time:
+        sinr = beside(parts.thresholds.sinr, signal_w)
+        return concave_split(*terms_w, scenario.decoder_noise_w, supply, sinr, weights, *penalties)
+    gain = parts.receiver.rates(*terms_w, 1.0) / (scenario.harvest_penalty * supply)
+    low, high = (xp.sign(each * gain - 1.0) for each in (weights, weights + scenario.rate_penalty))
+    return peak_between(*split_kinks(scenario, signal_w, interference_noise_w), low, high)
 
 
 def _searched_split(
     scenario: Scenario,
     signal_w: PerUser,
-    background_w: PerUser,
-    worth: float | PerUser,
-    doubt: Doubt | None,
-    kinks: tuple[PerUser, PerUser],
+    interference_noise_w: PerUser,
+    weights: float | PerUser,
+    deviations: Deviations | None,
 ) -> PerUser:
-    """The best of the two kinks, ζ = 1, and a grid that zooms in."""
-    xp = namespace(signal_w)
+    """The best of the two hinges, ζ = 1, and a grid that zooms in."""
+    xp, hinges = namespace(signal_w), split_kinks(scenario, signal_w, interference_noise_w)
 
     def reward(splits: PerUser) -> PerUser:
-        return user_rewards(scenario, constant(signal_w), constant(background_w), splits, worth, doubt)
+        return user_rewards(scenario, constant(signal_w), constant(interference_noise_w), splits, weights, deviations)
 
-    # On a known channel a split below the harvesting kink only loses rate. Squares put more points near the kink.
-    start = constant(kinks[0]) * (doubt is None)
+    # On a known channel a split below the harvesting hinge only loses rate. Squares put more points near the hinge.
+    start = constant(hinges[0]) * (deviations is None)
     root = zoomed(lambda roots: reward(start + (1 - start) * roots**2), start, SEARCH_ZOOMS)
     interior = clip(start + (1 - start) * root**2, 0.0, 1.0)
-    return best_of(reward, xp.stack([*kinks, xp.ones_like(signal_w), interior]))
+    return best_of(reward, xp.stack([*hinges, xp.ones_like(signal_w), interior]))
 
 
 def _levelled(
     scenario: Scenario,
     signal_w: PerUser,
-    background_w: PerUser,
+    interference_noise_w: PerUser,
     least_splits: PerUser,
     reward: Callable[[PerUser], PerDraw],
 ) -> PerUser:
@@ -231,22 +258,29 @@ def _levelled(
     xp, weights = namespace(least_splits), beside(scenario.rate_weights, least_splits)
     counted = scenario.rate_weights.nonzero()[0]
     low, high = (
-        xp.min(rates_and_harvest(scenario, signal_w, background_w, splits)[0][..., counted] / weights[counted], axis=-1)
+        xp.min(
+            rates_and_harvest(scenario, signal_w, interference_noise_w, splits)[0][..., counted] / weights[counted],
+            axis=-1,
+        )
         for splits in (least_splits, 1.0)
     )
 
     def splits_at(steps: Real) -> PerUser:
         rates = (low + (high - low) * steps)[..., None] * weights
-        return at_least(split_for_rate(scenario, signal_w, background_w, rates), least_splits)
+        return at_least(split_for_rate(scenario, signal_w, interference_noise_w, rates), least_splits)
 
     return splits_at(zoomed(lambda steps: reward(splits_at(steps)), low, SEARCH_ZOOMS + 1))
 
 
 def _one_at_a_time(
-    scenario: Scenario, signal_w: PerUser, background_w: PerUser, splits: PerUser, reward: Callable[[PerUser], PerDraw]
+    scenario: Scenario,
+    signal_w: PerUser,
+    interference_noise_w: PerUser,
+    splits: PerUser,
+    reward: Callable[[PerUser], PerDraw],
 ) -> PerUser:
     """For an objective of unknown form: search each user's split on the reward itself, in turn."""
-    xp, kinks = namespace(splits), split_kinks(scenario, signal_w, background_w)
+    xp, hinges = namespace(splits), split_kinks(scenario, signal_w, interference_noise_w)
     for user in list(range(scenario.num_users)) * COORDINATE_ROUNDS:
         chosen = beside(np.eye(scenario.num_users)[user], splits) > 0
 
@@ -254,6 +288,6 @@ def _one_at_a_time(
             return reward(xp.where(chosen, own[..., None], others))
 
         present = splits[..., user]
-        candidates = [present, *(kink[..., user] for kink in kinks), zoomed(with_own, present, SEARCH_ZOOMS)]
+        candidates = [present, *(hinge[..., user] for hinge in hinges), zoomed(with_own, present, SEARCH_ZOOMS)]
         splits = xp.where(chosen, best_of(with_own, xp.stack(candidates))[..., None], splits)
     return splits
