@@ -47,7 +47,7 @@ class Variables(NamedTuple):
 
 
 STEP_SIZES = Variables(phases=1.0, loading=0.4, targets=0.03, free=0.003, powers=0.2, harvest=0.5, saving=0.02)
-STAGES = ((1.0, 0.3, 1.0, 0.15), (0.25, 0.7, 0.4, 0.003))
+STAGES = ((1.0, 0.25, 1.0, 0.15), (0.125, 0.75, 0.4, 0.003))
 """The share of the starts that go on, the share of the iterations, and the first and last factor on the steps."""
 REFINING = (1.0, 0.1, 0.003)
 LOADING, SMOOTHING = 0.05, 0.35
@@ -58,9 +58,9 @@ _FLOOR = 1e-30
 
 
 class GradientAscentOptions(Options):
-    starts: Annotated[int, Field(ge=1, le=1024)] = 16
-    """The random starts for each draw. The best quarter of them are finished."""
-    iterations: Annotated[int, Field(ge=1, le=100_000)] = 600
+    starts: Annotated[int, Field(ge=1, le=1024)] = 32
+    """The random starts for each draw. The best eighth of them are finished."""
+    iterations: Annotated[int, Field(ge=1, le=100_000)] = 500
     """Adam's steps."""
 
 
@@ -81,10 +81,12 @@ class GradientAscent(Solver):
     def solve(self, channels: Channels) -> Design:
         estimates, rng = self._tensor(channels), generator(self.options.seed, "agent")
         starts, users = self.options.starts, self.scenario.num_users
+        # Every other start has interference, since where power is short the best beams each feed several harvesters.
+        crossing = rng.normal(size=(starts, users, users, 2)) @ [1, 1j] * (np.arange(starts) % 2)[:, None, None]
         first = Variables(
             phases=rng.uniform(0, 2 * math.pi, (starts, *self.layout.phase_shape)),
             loading=rng.normal(math.log(LOADING), 1, (starts, users)),
-            targets=np.tile(np.eye(users, dtype=complex), (starts, 1, 1)),
+            targets=np.eye(users) + 0.4 * crossing,
             free=np.zeros((starts, *self.layout.beam_shape), complex),
             powers=rng.normal(0, 0.5, (starts, users)),
             harvest=np.zeros((starts, users)),
