@@ -28,7 +28,7 @@ class Variables(NamedTuple):
     """What Adam moves: tensors [draws, starts, ...].
 
     With the scaled rows hᴴ in X and Γ = XXᴴ, the beams point along the columns of F + Xᴴ(D + Γ)⁻¹(T - XF). For a
-    small D the users then receive T whatever the phases are, so turning a phase does not spoil a null.
+    small D the users then receive T whatever the phases are, so moving a phase does not spoil a null.
     """
 
     phases: Any
@@ -103,19 +103,16 @@ class GradientAscent(Solver):
 
         On a known channel the result earns no less than the design's own action, to within rounding.
         """
-        estimates, count, users = self._tensor(channels), len(channels), self.scenario.num_users
-        beams, phases, splits = (
-            torch.tensor(checked(f"the designs' {name}", part, (count, *shape), "fiuc")[:, None].astype(dtype))
-            for name, part, shape, dtype in zip(
-                Design._fields,
-                designs,
-                (self.layout.beam_shape, self.layout.phase_shape, (users,)),
-                (complex, float, float),
-                strict=True,
-            )
-        )
-        powers = squared(beams).sum(-1) / self.scenario.max_power_w + _FLOOR
-        free = with_powers(beams, 1.0)
+        estimates, layout = self._tensor(channels), self.layout
+
+        def tensor(name: str, shape: tuple[int, ...], kinds: str = "fiu") -> Any:
+            part = checked(f"the designs' {name}", getattr(designs, name), (len(channels), *shape), kinds)
+            return torch.tensor(part[:, None].astype(complex if "c" in kinds else float))
+
+        beams, phases = tensor("beams", layout.beam_shape, "fiuc"), tensor("phases", layout.phase_shape)
+        splits = tensor("splits", (self.scenario.num_users,))
+        powers: Any = squared(beams).sum(-1) / self.scenario.max_power_w + _FLOOR
+        free: Any = with_powers(beams, 1.0)
         found = Variables(
             phases=phases,
             loading=torch.full_like(splits, math.log(LOADING)),

@@ -28,7 +28,7 @@ class ScaOptions(Options):
 
 
 class Sca(Baseline):
-    """From a regularised precoder, alternates a step of the beams and splits with one that also turns the phases.
+    """From a regularised precoder, alternates a step of the beams and splits with one that also moves the phases.
 
     A step is kept only if it raises the true reward, or its mean under an estimation error. When the solver fails,
     the last good design stands and `solver_failures` rises by one.
@@ -71,7 +71,7 @@ class Sca(Baseline):
                 if step is None:
                     self.solver_failures += 1
                     continue
-                # The least beams that give the planned amplitudes on the turned channel keep the nulls exact.
+                # The least beams that give the planned amplitudes at the new phases keep the nulls exact.
                 rows = ports.rows(differences + step[0])
                 trial = (np.linalg.pinv(rows) @ step[1]).T
                 trial /= np.linalg.norm(trial) + TINY

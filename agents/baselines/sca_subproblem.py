@@ -54,7 +54,7 @@ class Iterate(NamedTuple):
 class Subproblem:
     """Maximises a concave lower bound on the reward, tight at the present design.
 
-    The variables are the beams (in the span of the channels), the splits, and phase turns within a trust region.
+    The variables are the beams (in the span of the channels), the splits, and phase steps within a trust region.
     The SINR |y|²/D and the received power are convex, so their tangents bound them from below. Both thresholds
     have slacks at the scenario's own penalties, so the present design is always feasible. Each user's amplitudes
     are in units of its present √D, which keeps the numbers near one.
@@ -65,12 +65,12 @@ class Subproblem:
         self.scenario = scenario
         users, nodes = scenario.num_users, scenario.num_users + scenario.num_antennas
         rank = min(users, scenario.num_antennas)
-        self.beams, self.turns = cp.Variable((2 * rank, users)), cp.Variable(nodes)
+        self.beams, self.phase_steps = cp.Variable((2 * rank, users)), cp.Variable(nodes)
         amplitudes, splits, root = cp.Variable((2 * users, users)), cp.Variable(users), cp.Variable(users)
         decoder, rates, inputs = cp.Variable(users), cp.Variable(users), cp.Variable(users)
         shapes = {
             "rows": (2 * users, 2 * rank),
-            "turning": (2 * users * users, nodes),
+            "phase_slopes": (2 * users * users, nodes),
             "sinr_tangent": (2 * users, users),
             "input_tangent": (2 * users, users),
             **dict.fromkeys(
@@ -86,12 +86,12 @@ class Subproblem:
         self_interference = sinr_terms_w(scenario, np.ones(1), np.zeros(1))[1]
         emphasis = np.tile(np.sqrt(1 + (self_interference - 1) * np.eye(users)), (2, 1))
         disturbance, relative_sinr = cp.Variable(users), cp.Variable(users)
-        turned = cp.reshape(p["turning"] @ self.turns, (2 * users, users), order="C")
+        moved = cp.reshape(p["phase_slopes"] @ self.phase_steps, (2 * users, users), order="C")
         constraints = [
             cp.norm(self.beams, "fro") <= 1,
-            self.turns <= 1,
-            self.turns >= -1,
-            amplitudes == p["rows"] @ self.beams + turned,
+            self.phase_steps <= 1,
+            self.phase_steps >= -1,
+            amplitudes == p["rows"] @ self.beams + moved,
             splits <= 1,
             cp.SOC(decoder + splits, cp.vstack([2 * p["decoder_noise"], decoder - splits])),
             disturbance >= by_user(cp.square(cp.multiply(emphasis, amplitudes))) + p["noise"] + decoder,
@@ -107,7 +107,7 @@ class Subproblem:
         self.problem = cp.Problem(cp.Maximize(scenario.rate_weights @ rates - penalty), constraints)
 
     def solve(self, parts: tuple[Rows, ...], beams: Beams, point: Iterate, trust: float) -> tuple[Real, Complex] | None:
-        """The best turns and the amplitudes y[k, j] that go with them, or None if the solver fails."""
+        """The best phase steps and the amplitudes y[k, j] that go with them, or None if the solver fails."""
         scenario, (rows, with_antennas, with_users) = self.scenario, parts
         users, got, (least_rates, needed_w) = scenario.num_users, point.reception, point.targets(scenario)
         total_w = got.signal_w + got.background_w
@@ -122,7 +122,7 @@ class Subproblem:
         reduced = rows @ np.linalg.qr(rows.conj().T)[0] / unit
         amplitudes, sinr = rows @ beams.T / unit, useful_w / disturbance_w
         by_user = (with_users @ beams.T)[..., None] * np.eye(users)[:, None]
-        turning = -1j * trust * np.concatenate([with_antennas[:, None] * beams, by_user], -1) / unit[..., None]
+        phase_slopes = -1j * trust * np.concatenate([with_antennas[:, None] * beams, by_user], -1) / unit[..., None]
         own, beamed_w = diagonal(amplitudes), squared(amplitudes) * unit**2
         # What no beam's direction changes: the noise, and an estimation error's power.
         floor_w: float | PerUser = scenario.noise_w
@@ -131,7 +131,7 @@ class Subproblem:
         supply = (1 - splits) * total_w / needed_w
         values = {
             "rows": np.block([[reduced.real, -reduced.imag], [reduced.imag, reduced.real]]),
-            "turning": _parts(turning).reshape(2 * users * users, -1),
+            "phase_slopes": _parts(phase_slopes).reshape(2 * users * users, -1),
             "sinr_tangent": _parts(np.diag(2 * own / np.maximum(abs(own) ** 2, 1e-12))),
             "input_tangent": _parts(2 * amplitudes * unit**2 / needed_w[:, None]),
             "input_offset": (total_w - 2 * total(beamed_w)) / needed_w,
@@ -149,7 +149,9 @@ class Subproblem:
         if not solved(self.problem, max_step_fraction=0.9, tol_gap_abs=1e-6, tol_gap_rel=1e-6, tol_feas=1e-7):
             return None
         real, imaginary = np.split(self.beams.value, 2)
-        return trust * self.turns.value, unit * (reduced @ (real + 1j * imaginary) + turning @ self.turns.value)
+        return trust * self.phase_steps.value, unit * (
+            reduced @ (real + 1j * imaginary) + phase_slopes @ self.phase_steps.value
+        )
 
 
 def _parts(z: Array) -> Real:

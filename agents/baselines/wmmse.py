@@ -142,7 +142,7 @@ def _ascend(
     for done in range(rounds + 1):
         targets = rows @ beams.T
         signals_w = squared(diagonal(targets))
-        got = signals_w, total(squared(off_diagonal(targets))) + demands.noise_w, np.zeros(users), np.zeros(users)
+        got: Any = signals_w, total(squared(off_diagonal(targets))) + demands.noise_w, np.zeros(users), np.zeros(users)
         if error_w.any():
             got = with_error(targets, beams, got[0], got[1], error_w, demands.decoder_noise_w)
         reward, multiplier, shares = 0.0, 0.0, total(squared(beams))

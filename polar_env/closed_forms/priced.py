@@ -68,7 +68,7 @@ class Transmitter:
         self.factors: Complex = np.asarray(np.linalg.qr(tall, mode="r"))
 
     def search(self, offers: Offers, x: PerUser, y: PerUser, softness: float) -> DualPrices:
-        """Raise each price while its user wants more than it gets, and turn the beams toward what pays best."""
+        """Raise each price while its user wants more than it gets, and steer the beams toward what pays best."""
         beams = (
             self.factors.reshape(*self.factors.shape[:2], self.users, self.ports) @ np.array([1, 0.5j])[: self.ports]
         )
@@ -99,11 +99,11 @@ class Transmitter:
         inverse of λ_max(F_kᴴ(ν - Y)⁻¹F_k).
         """
         levels, basis = np.linalg.eigh(self.factors * y.repeat(self.ports, 1)[:, None] @ self.factors.conj().mT)
-        turned = (basis.conj().mT @ self.factors).reshape(*levels.shape, self.users, self.ports).swapaxes(1, 2)
+        rotated = (basis.conj().mT @ self.factors).reshape(*levels.shape, self.users, self.ports).swapaxes(1, 2)
         payments = np.maximum(_PAYMENT_FACTORS[:, None] * estimate, levels[:, -1] * 1.001 + _ROUNDING * estimate + TINY)
         xs, bounds = [], []
         for payment in payments:
-            filtered = turned.conj().mT @ (turned / (payment[:, None] - levels)[:, None, :, None])
+            filtered = rotated.conj().mT @ (rotated / (payment[:, None] - levels)[:, None, :, None])
             xs.append(1 / (np.linalg.eigvalsh(filtered)[..., -1] + TINY))
             bounds.append(payment + total(offers.surplus(xs[-1], y).max(-1)))
         best = np.argmin(bounds, 0), np.arange(len(y))

@@ -103,7 +103,7 @@ def user_rewards(
     weights: float | PerUser | None = None,
     deviations: Deviations | None = None,
 ) -> PerUser:
-    """Each user's weights·R less its two penalties. `weights` defaults to the scenario's weights."""
+    """Each user's weighted rate less its two penalties. `weights` default to the scenario's."""
     rates, _, rate_gaps, harvest_gaps = expected_outcomes(scenario, signal_w, interference_noise_w, splits, deviations)
     return penalized(scenario, _weights(scenario, weights, rates) * rates, rate_gaps, harvest_gaps)
 
@@ -197,11 +197,11 @@ def best_split(
     weights: float | PerUser | None = None,
     deviations: Deviations | None = None,
 ) -> PerUser:
-    """The ζ that maximises each user's weights·R less its penalties. `weights` defaults to the scenario's weights.
+    """The ζ that maximises each user's weighted rate less its penalties. `weights` default to the scenario's.
 
     With a linear harvester, or with time switching, the reward is concave in ζ. Its peak is where a threshold is
     just met, or where the rate's slope, times the weight or the weight and ρ, equals the harvesting
-    penalty's. Otherwise, and under `deviations`, it is searched for.
+    penalty's. Otherwise, and under an estimation error, it is searched for.
 
     Examples:
         >>> import numpy as np
