@@ -12,7 +12,8 @@ import torch
 from pydantic import Field
 
 from agents.base import Options, Solver
-from polar_env import Design, Scenario, Score, action_from_design, design_from_action, score
+from polar_env import Design, Scenario, Score, action_from_design, budgets, design_from_action, score
+from polar_env.allocator import ARRAYS_A_STEP, keep_freed_blocks
 from polar_env.arrays import Channels, at_most, squared
 from polar_env.closed_forms.beams import mixing_matrix, with_powers
 from polar_env.data.sampler import generator
@@ -72,11 +73,12 @@ class GradientAscent(Solver):
     def __init__(self, scenario: Scenario, options: GradientAscentOptions) -> None:
         super().__init__(scenario, options)
         self.options, self.layout = options, action_layout(scenario)
+        keep_freed_blocks(ARRAYS_A_STEP * budgets.WORKING)
         self.noisy = scenario.estimation_nmse_db is not None
 
     def bytes_per_draw(self) -> int:
         users, antennas = self.layout.beam_shape
-        return 32 * self.options.starts * (ERRORS if self.noisy else 1) * users * max(antennas, users)
+        return 64 * self.options.starts * (ERRORS if self.noisy else 1) * users * max(antennas, users)
 
     def solve(self, channels: Channels) -> Design:
         estimates, rng = self._tensor(channels), generator(self.options.seed, "agent")
