@@ -4,9 +4,11 @@ import errno
 import hashlib
 import json
 import os
+import platform
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -215,6 +217,12 @@ def write_files(folder: Path, contents: Mapping[str, Content], obsolete: Iterabl
 
 def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
+
+
+def versions() -> dict[str, str]:
+    """For a record: those of Python and of the packages that compute results."""
+    packages = ("polar-swipt", "numpy", "numba", "torch", "gymnasium", "stable-baselines3")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 
 def read_record(folder: Path, newest: int) -> dict[str, Any]:

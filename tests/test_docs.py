@@ -5,7 +5,6 @@ import runpy
 import shlex
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -13,8 +12,7 @@ import pytest
 from helpers import ROOT
 
 from agents import AGENTS
-from agents.experiments.cli import main
-from agents.experiments.flags import parse
+from agents.experiments.cli import main, parse_command
 from agents.experiments.sweep.settings import Sweep
 from polar_env import Scenario
 
@@ -84,8 +82,8 @@ def test_a_newcomer_can_follow_the_page(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_files_parse(page):
-    for name, *words in commands(page):
-        options = parse("", "", import_module(f"agents.experiments.commands.{name}").Options, words)
+    for words in commands(page):
+        _, options = parse_command(words)
         assert Scenario.load("indoor").varied(**getattr(options, "fields", {}))
     for text in blocks(page, "toml"):
         Path("file.toml").write_text(text)

@@ -1,19 +1,20 @@
-"""The `polar-swipt` command. Each module of `commands` has `run`, and names the class of its flags as `Options`."""
+"""The `polar-swipt` command. Each module of `commands` has `run(options)`, whose annotation gives its flags."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.metadata import version
+from typing import get_type_hints
 
 from agents.experiments.console import safe_printing
-from agents.experiments.flags import Parser, parse
+from agents.experiments.flags import CommandOptions, Parser, parse
 from polar_env.errors import InputError, choose
 
 COMMANDS = {
     "evaluate": "compare agents and your own policies on the same draws",
     "train": "train an agent's weights",
     "sweep": "evaluate agents over a grid of scenario fields, and plot it",
-    "reproduce": "make the paper's figures, and three further studies",
+    "reproduce": "make the paper's figures, and further studies",
     "channels": "write a file of channel draws",
     "benchmark": "time every feature against CartPole-v1",
 }
@@ -26,9 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if not words or words[0].startswith("-"):
             return _overview(words)
-        summary, name = choose("command", words[0], COMMANDS), words[0].lower()
-        command = import_module(f"agents.experiments.commands.{name}")
-        return int(command.run(parse(f"polar-swipt {name}", summary, command.Options, words[1:])))
+        run, options = parse_command(words)
+        return int(run(options))
     except (InputError, OSError) as error:
         print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
@@ -38,6 +38,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             file=sys.stderr,
         )
         return 130
+
+
+def parse_command(words: list[str]) -> tuple[Callable[..., int], CommandOptions]:
+    """The function that a command line names, and its options."""
+    summary, name = choose("command", words[0], COMMANDS), words[0].lower()
+    run = import_module(f"agents.experiments.commands.{name}").run
+    return run, parse(f"polar-swipt {name}", summary, get_type_hints(run)["options"], words[1:])
 
 
 def _overview(words: list[str]) -> int:

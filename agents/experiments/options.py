@@ -65,7 +65,7 @@ class ChannelOptions(ScenarioOptions):
     channels_variable: str | None = None
     """The array in that file, where several would fit."""
     channels_axes: str | None = None
-    """Its axes, such as K,N,i,j,draws."""
+    """Its axes, such as K,N,i,j,draws or draws,K,j,i*N,sum."""
     channels_gain_db: float = 0.0
     """A gain for channels saved without their path loss."""
 
@@ -98,6 +98,13 @@ def refuse_unused(names: Iterable[str], scenarios: Iterable[Scenario], from_file
             return
     for name, reason in reasons.items():
         raise FieldError(f"{name} has no effect {reason}; leave it out", name)
+
+
+def announced(channels: ChannelFile | None) -> ChannelFile | None:
+    """The file, after saying on standard error how it was read."""
+    if channels is not None:
+        print(f"Read {channels}", file=sys.stderr)
+    return channels
 
 
 def use_threads(count: int) -> None:

@@ -20,13 +20,12 @@ from polar_env.data.variables import write_variables
 from polar_env.errors import InputError, describe
 from polar_env.evaluation import csv_tables, design_files
 from polar_env.evaluation.columns import ArraySpec, ArrayStore, require_disk
-from polar_env.evaluation.findings import versions
 from polar_env.evaluation.latex import latex_table
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.results_data import ResultsData
 from polar_env.evaluation.table import has_other_objective
 from polar_env.model.scenario import Scenario
-from polar_env.storage import Content, json_bytes, read_record, refuse_existing, write_files, writing_folder
+from polar_env.storage import Content, json_bytes, read_record, refuse_existing, versions, write_files, writing_folder
 
 FORMAT_VERSION = 3
 KIND = "evaluate"

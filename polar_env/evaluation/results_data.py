@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from polar_env.arrays import Array
 from polar_env.closed_forms.bounds import Bounds
@@ -23,8 +24,8 @@ class ResultsData:
     failures: dict[str, str]
     """For each agent that was dropped, where and why."""
     reference: str | None = None
-    channels: dict[str, str] | None = None
-    """The name and the hash of the channel file, if one was used."""
+    channels: dict[str, Any] | None = None
+    """The channel file's name and hash and how it was read, if one was used."""
     priced_bound: bool = False
     first_episodes: dict[str, dict[str, Array]] = field(default_factory=dict)
     """On a sequential scenario, each agent's first episode, as `measure_episodes` gives it."""

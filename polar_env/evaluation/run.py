@@ -84,7 +84,7 @@ def evaluate(
         **recorder.limits._asdict(),
         failures=agent_runs.failures,
         reference=reference,
-        channels=None if channels is None else {"file": str(channels.path), "sha256": channels.fingerprint()},
+        channels=None if channels is None else channels.record(),
         priced_bound=priced_bound,
         first_episodes=recorder.first_episodes(),
         designs=recorder.designs(),

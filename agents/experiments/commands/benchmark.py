@@ -18,8 +18,7 @@ from agents.experiments.options import Threads, use_threads
 from agents.registry import AGENTS, name_of
 from polar_env import Scenario, load_plugin
 from polar_env.errors import choose
-from polar_env.evaluation.findings import versions
-from polar_env.storage import csv_bytes, json_bytes, write_files, writing_folder
+from polar_env.storage import csv_bytes, json_bytes, versions, write_files, writing_folder
 
 FORMAT_VERSION = 1
 FILES = ("benchmark.csv", "record.json")
@@ -42,9 +41,6 @@ class BenchmarkCommand(CommandOptions):
     """The torch device of the neural agents."""
     threads: Threads = 1
     """CPU threads."""
-
-
-Options = BenchmarkCommand
 
 
 def scenario_of(size: str) -> Scenario:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
+from agents.experiments.options import ChannelOptions, Threads, announced, progress_bar, use_threads
 from agents.experiments.policy_process import PolicyProcess
 from agents.experiments.specs import Spec, parse_specs, spec_word
 from agents.registry import AGENTS
@@ -53,15 +53,12 @@ class EvaluateCommand(ChannelOptions):
     """CPU threads, for the solvers' batches, NumPy and torch."""
 
 
-Options = EvaluateCommand
-
-
 def run(options: EvaluateCommand) -> int:
     use_threads(options.threads)
     scenario = options.load_scenario()
     specs, reference = parse_specs(options.agents, options.reference, pool=True)
     _refuse_idle_settings(options, specs)
-    channels = options.open_channels(scenario)
+    channels = announced(options.open_channels(scenario))
     episodes = episode_count(options.episodes, channels, scenario)
     out = options.out or Path("results", f"evaluate-{datetime.now():%Y%m%d-%H%M%S-%f}")
     with holding(out, options.overwrite), ExitStack() as processes:

@@ -26,9 +26,6 @@ class ReproduceCommand(RunOptions):
     """The folder for the results; by default results/reproduce, or results/reproduce-quick."""
 
 
-Options = ReproduceCommand
-
-
 def quick(sweep: Sweep) -> Sweep:
     """A figure with less training and fewer draws."""
     title = f"QUICK RUN, a rough look only. {sweep.title}"

@@ -28,9 +28,6 @@ class SweepCommand(RunOptions, SweepOptions):
     """Also reuse the saved jobs of your own code, unless its Python files or --include files have changed."""
 
 
-Options = SweepCommand
-
-
 def run(options: SweepCommand) -> int:
     """Run or redraw a sweep, and return the exit status."""
     from_file = Sweep.read(options.file) if options.file else Sweep()

@@ -8,17 +8,27 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from agents.experiments.options import ChannelOptions, Threads, progress_bar, use_threads
+from agents.experiments.options import ChannelOptions, Threads, announced, progress_bar, use_threads
 from agents.experiments.specs import Spec, spec_word
 from agents.registry import AGENTS, AgentLike, name_of, recipe_classes
 from agents.train_by_name import recipe_of, train
 from agents.training.checkpoint import checkpoint_under
 from agents.training.hints import scenario_words, shell_word
 from agents.training.trainer import Row
-from polar_env import InputError
+from polar_env import InputError, Scenario
 from polar_env.errors import describe, extra
 from polar_env.settings import Settings
 from polar_env.storage import fingerprint, writing_folder
+
+_ALWAYS_IN_NAME = (
+    "num_users antennas_x antennas_z max_power_dbm rate_threshold harvest_threshold_dbm noise_dbm decoder_noise_dbm "
+    "inverse_xpd rician_db carrier_ghz path_loss_exponent x_range_m y_range_m z_range_m csi_uncertainty "
+    "min_distance_m harvest_efficiency rate_penalty harvest_penalty channel polarization estimation_nmse_db "
+    "phase_bits harvester harvester_saturation_dbm harvester_midpoint_dbm harvester_steepness_per_w rate_weight "
+    "objective amplifier_efficiency circuit_power_dbm receiver bs_polarization user_polarization user_gain_db slots "
+    "fading_correlation blockage_db blocked_share blocked_slots battery_slots buffer_slots arrival_probability "
+)
+"""The fields that count in a folder's name even at their defaults. Never add one: that would rename every folder."""
 
 
 class TrainCommand(ChannelOptions):
@@ -48,16 +58,13 @@ class TrainCommand(ChannelOptions):
     """the recipe (docs/training.md has each agent's defaults)"""
 
 
-Options = TrainCommand
-
-
 def run(options: TrainCommand) -> int:
     """Train, and return the exit status."""
     use_threads(options.threads)
     scenario, spec = options.load_scenario(), Spec.parse(options.agent)
     agent = _agent_of(spec)
     name, iterations = name_of(agent), recipe_of(agent, scenario, **options.recipe).iterations
-    out = options.out or Path("results", f"{name}-{scenario.preset or fingerprint(scenario.model_dump())[:8]}")
+    out = options.out or Path("results", f"{name}-{short_name(scenario)}")
     with writing_folder(out, "train"), progress_bar() as bar, ExitStack() as stack:
         task = bar.add_task(name, total=iterations)
         log = _tensorboard(out / "tensorboard", stack) if options.tensorboard else lambda row: None
@@ -75,7 +82,7 @@ def run(options: TrainCommand) -> int:
             agent,
             scenario,
             out,
-            channels=options.open_channels(scenario),
+            channels=announced(options.open_channels(scenario)),
             checkpoint=options.checkpoint,
             from_scratch=options.from_scratch,
             device=options.device,
@@ -89,6 +96,12 @@ def run(options: TrainCommand) -> int:
     advice = " They were trained on a file, so evaluate them on another by adding --channels." * bool(options.channels)
     print(f"Saved the best weights as {weights}.{advice}\nEvaluate them with: {command} --agents {trained}")
     return 0
+
+
+def short_name(scenario: Scenario) -> str:
+    """A preset's name, or else a hash that new fields leave as it is while they are at their defaults."""
+    counted = {*_ALWAYS_IN_NAME.split(), *scenario.differences(Scenario())}
+    return scenario.preset or fingerprint(scenario.model_dump(include=counted))[:8]
 
 
 def _agent_of(spec: Spec) -> AgentLike:

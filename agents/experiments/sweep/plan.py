@@ -51,6 +51,8 @@ class Plan:
     """Whether any job of a user's code does."""
     cells: list[Cell] = field(default_factory=list)
     jobs: dict[str, Job] = field(default_factory=dict)
+    channel_files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The record of each reading of a channel file, by its description."""
 
 
 class _Data(NamedTuple):
@@ -80,7 +82,7 @@ def make_plan(sweep: Sweep, optional: Container[str] = ()) -> Plan:
         pairs = sorted(zip(agents, scenarios, strict=True), key=lambda pair: pair[0].spec.label != reference)
         for agent, scenario in pairs:
             if (shape := (scenario.slots, scenario.channel_shape)) not in data:
-                data[shape] = _data(sweep, scenario, agents)
+                data[shape] = _data(plan, scenario, agents)
             priced = (sweep.priced_bound or reference is not None) and scenario not in bounding
             runs = _add_jobs(plan, agent, scenario, values, data[shape], priced)
             notes = tuple(agent.checkpoint.notes(scenario)) if agent.checkpoint else ()
@@ -107,7 +109,8 @@ def _values(sweep: Sweep, points: list[list[Scenario]]) -> list[dict[str, Any]]:
     return [{name: typed[name, repr(value)] for name, value in values.items()} for values in grid]
 
 
-def _data(sweep: Sweep, scenario: Scenario, agents: list[AgentPlan]) -> _Data:
+def _data(plan: Plan, scenario: Scenario, agents: list[AgentPlan]) -> _Data:
+    sweep = plan.sweep
     sources = [sweep.channel_source(training) for training in (False, True)]
     evaluation, training = files = [source.open_channels(scenario) for source in sources]
     episodes = episode_count(sweep.episodes, evaluation, scenario)
@@ -117,10 +120,11 @@ def _data(sweep: Sweep, scenario: Scenario, agents: list[AgentPlan]) -> _Data:
         for agent in agents:
             if agent.checkpoint and (seen := agent.checkpoint.trained_on):
                 checks.refuse_seen(f"{agent.spec.label} was trained on", seen, evaluation, episodes)
+    plan.channel_files |= {str(file): file.record() for file in files if file}
     draws = [
-        None
-        if file is None
-        else ChannelInput(InputFile.at(file.path), source.replace(channels=None), file.fingerprint())
+        ChannelInput(InputFile.at(file.path), source.replace(channels=None), plan.channel_files[str(file)]["sha256"])
+        if file
+        else None
         for file, source in zip(files, sources, strict=True)
     ]
     return _Data(episodes, *draws)

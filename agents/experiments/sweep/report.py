@@ -16,12 +16,11 @@ from agents.experiments.sweep.plot import PlotSettings, as_text, column_of, fiel
 from agents.experiments.sweep.saved_tables import read_table
 from agents.experiments.sweep.store import CURVE, OUTCOME, JobStore
 from polar_env import InputError
-from polar_env.evaluation.findings import versions
 from polar_env.evaluation.latex import latex_table
 from polar_env.evaluation.metrics import METRICS
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.summary import Row, remarks, summarise, summarise_runs
-from polar_env.storage import RECORD_FILE, csv_bytes, json_bytes, read_record, write_files
+from polar_env.storage import RECORD_FILE, csv_bytes, json_bytes, read_record, versions, write_files
 
 FORMAT_VERSION = 2
 TABLES = SUMMARY, SEEDS, CURVES = "summary.csv", "seeds.csv", "curves.csv"
@@ -42,6 +41,7 @@ def save_report(plan: Plan, store: JobStore, out: Path, failures: list[str]) -> 
         "kind": "sweep",
         "sweep": plan.sweep.model_dump(mode="json"),
         "scenario": plan.scenario.model_dump(),
+        "channel_files": list(plan.channel_files.values()),
         "notes": notes,
         "failures": failures,
         "versions": versions(),

@@ -53,6 +53,8 @@ def run_sweeps(
             stack.enter_context(writing_folder(folder, "sweep"))
         stack.enter_context(writing_folder(root / JOBS, "sweep"))
         plans = {out: make_plan(sweep, optional) for out, sweep in sweeps.items()}
+        for reading in dict.fromkeys(reading for plan in plans.values() for reading in plan.channel_files):
+            print(f"Read {reading}", file=sys.stderr)
         store = JobStore(root / JOBS)
         failures = run_jobs(list(plans.values()), store, options.scheduler, options.workers, resume)
         for out, plan in plans.items():
