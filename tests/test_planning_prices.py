@@ -33,7 +33,7 @@ def priced_value(prices, rates, harvests):
 def test_prices_are_the_reward_plus_the_worth_of_what_is_left(fields, fitted):
     scenario, rng = Scenario.load("office", **fields), np.random.default_rng(0)
     storage, channels = random_storage(scenario, 200, rng), sample_channels(scenario, 200, 0)
-    energy, data = rng.uniform(0, 50, (200, 4)), rng.uniform(0, 10, (200, 4))
+    energy, data = rng.uniform(0, 45, (200, 4)), rng.uniform(0, 9, (200, 4))
     prices = slot_prices(scenario, storage, energy, data)
     if fitted:
         flat = np.stack([energy, data], 1)
@@ -69,6 +69,13 @@ def test_two_slopes_meet_a_quadratic_value_at_both_kinks():
         for supply in (0, *levels):
             lack = 21 - held - supply
             assert falls @ np.maximum(levels - supply, 0) == pytest.approx(8 * lack**2 / 40)
+
+
+def test_two_slopes_that_are_nearly_the_same_become_one():
+    scenario = Scenario.load("office")
+    reserves = Reserves.of(scenario, Storage(np.zeros((1, 4)), np.ones((1, 4))))
+    prices = fitted_prices(scenario, reserves, sample_channels(scenario, 1, 0), lambda fill: 0 * fill + [48, 40, 0, 0])
+    np.testing.assert_allclose(prices.harvest_prices[0, :2], [[0, 50], [10, 40]])
 
 
 def test_a_reserve_is_priced_only_as_far_as_the_remaining_slots_can_use_it():

@@ -20,6 +20,8 @@ FAVOURED_SHARES = 2.0
 """The curves are fitted up to the supply that this many users' equal shares of the power would give."""
 LONGEST_FIRST_PIECE = np.array([[1.0], [np.inf]])
 """The search's starts try to meet the lower harvest level, and one above P_th leads them to poor optima."""
+SAME_SLOPE = 0.9
+"""A second slope above this share of the first is raised to it, since a needless level misleads those starts too."""
 _GAUSS_POINTS = np.array([0.5 - 12**-0.5, 0.5 + 12**-0.5])[:, None, None, None]
 
 
@@ -74,7 +76,8 @@ def fitted_prices(
     covered = np.minimum(fills * reserves.capacity, demand) / (demand + TINY)
     values = np.clip(curves(fills), 0, reserves.penalty) * (1 - covered**2)
     first, second = (values[0::2] + values[1::2]) / 2
-    return _two_slopes(scenario, usable, middle, np.where(is_due, reserves.penalty, np.maximum(first, second)), second)
+    first = np.where(is_due, reserves.penalty, np.maximum(first, second))
+    return _two_slopes(scenario, usable, middle, first, np.where(second > SAME_SLOPE * first, first, second))
 
 
 def _two_slopes(scenario: Scenario, reserves: Reserves, middle: Real, first: Real, second: Real) -> Prices:
