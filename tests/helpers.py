@@ -32,12 +32,16 @@ def literal_vector(s, kind, pair, sign):
     """A unit vector e (sign -1) or q (sign +1), from a port pair's two action numbers."""
     first, second = math.pi * (pair + 1)
     tilt = first / 4
-    if s.phase_bits:
-        step = 2 * math.pi / 2**s.phase_bits
+    if bits := 1 if kind.startswith("switchable") else s.phase_bits:
+        step = 2 * math.pi / 2**bits
         first, second = round(first / step) * step, round(second / step) * step
+    v = np.exp(sign * 1j * np.array([first, second])) / math.sqrt(2)
     return np.array(
         {
-            "adaptive": np.exp(sign * 1j * np.array([first, second])) / math.sqrt(2),
+            "adaptive": v,
+            "rotatable": np.array([[1, 1], [1j, -1j]]) @ v / math.sqrt(2),
+            "switchable": np.diag([1, 1j]) @ v,
+            "switchable-slant": v,
             "amplitude-phase": [math.cos(tilt), math.sin(tilt) * np.exp(sign * 1j * second)],
             "linear": [1, 0],
             "circular": np.array([1, 1j]) / math.sqrt(2),
@@ -59,28 +63,31 @@ def literal_score(s, channels, action):
     """The reward, rates and harvested powers, one scalar at a time in float64."""
     users, antennas = s.num_users, s.num_antennas
     a = np.clip(np.asarray(action, float), -1, 1)
+    at_base, at_user = s.bs_polarization or s.polarization, s.user_polarization or s.polarization
+    chains = antennas * (2 if at_base == "dual" else 1)
+    turning = sum(kind not in ("linear", "circular", "slant", "dual") for kind in (at_base, at_user))
     real, imaginary, theta, phi, zeta, level = np.split(
-        a, np.cumsum([users * antennas, users * antennas, 2 * antennas, 2 * users, users])
+        a, np.cumsum([users * chains, users * chains, 2 * antennas, 2 * users, users])
     )
     saved_db = 20 * (1 - level[0]) if s.objective in ("energy-efficiency", "transmit-power") else 0
     sent = 10 ** ((s.max_power_dbm - saved_db - 30) / 10)
-    beams = (real + 1j * imaginary).reshape(users, antennas)
+    beams = (real + 1j * imaginary).reshape(users, chains)
     if beams.any():
         beams *= math.sqrt(sent) / np.linalg.norm(beams)
         if s.antenna_power_dbm is not None:
-            strongest = max(np.linalg.norm(beams[:, n]) ** 2 for n in range(antennas))
+            strongest = max(np.linalg.norm(beams[:, n]) ** 2 for n in range(chains))
             lowered = min(1, 10 ** ((s.antenna_power_dbm - 30) / 10) / strongest)
             beams, sent, saved_db = beams * math.sqrt(lowered), sent * lowered, saved_db - 10 * math.log10(lowered)
     noise, decoder = (10 ** ((dbm - 30) / 10) for dbm in (s.noise_dbm, s.decoder_noise_dbm))
-    at_base, at_user = s.bs_polarization or s.polarization, s.user_polarization or s.polarization
     gain = (1 if at_user == "linear" else 2) if s.user_gain_db is None else 10 ** (s.user_gain_db / 10)
+    gain *= 10 ** (-turning * s.insertion_loss_db / 10)
     rates, harvested = [], []
     for k in range(users):
         q = math.sqrt(gain) * literal_vector(s, at_user, phi[2 * k : 2 * k + 2], 1)
-        h = [
-            literal_vector(s, at_base, theta[2 * n : 2 * n + 2], -1).conj() @ channels[k, n].astype(complex) @ q
-            for n in range(antennas)
-        ]
+        h = [channels[k, n].astype(complex) @ q for n in range(antennas)]
+        if at_base != "dual":
+            h = [literal_vector(s, at_base, theta[2 * n : 2 * n + 2], -1).conj() @ h[n] for n in range(antennas)]
+        h = np.ravel(h)
         power = [abs(np.vdot(h, beam)) ** 2 for beam in beams]
         xi, split = s.csi_uncertainty * power[k], (zeta[k] + 1) / 2
         others = sum(power[j] + xi for j in range(users) if j != k)
@@ -90,6 +97,10 @@ def literal_score(s, channels, action):
         else:
             rates.append(math.log2(1 + split * (power[k] - xi) / (split * (others + noise) + decoder)))
             harvested.append(literal_harvester(s, (1 - split) * (sum(power) + noise)))
+    if s.pilot_power_dbm is not None:
+        tau = users * (1 if s.sounding == "one-round" else 2**turning) / s.coherence_symbols
+        rates = [(1 - tau) * rate for rate in rates]
+        harvested = [(1 - tau) * each - tau * 10 ** ((s.pilot_power_dbm - 30) / 10) for each in harvested]
     weights = each_user(s.rate_weight, users)
     weighted = sum(weight * rate for weight, rate in zip(weights, rates, strict=True))
     reward = {
@@ -155,6 +166,19 @@ def random_problem(seed, extreme=False):
         user_polarization=one_of(*kinds),
         user_gain_db=one_of(None, 0, 5),
         phase_bits=one_of(None, None, None, 2),
+    )
+
+
+def random_hardware(seed):
+    """`random_problem`, with any kind of antenna at each end, and often an insertion loss and pilots."""
+    rng = np.random.default_rng([seed, 2])
+    kinds = ("adaptive", "amplitude-phase", "circular", "rotatable", "switchable", "switchable-slant")
+    return random_problem(seed).varied(
+        bs_polarization=str(rng.choice([*kinds, "dual", "dual"])),
+        user_polarization=str(rng.choice(kinds)),
+        insertion_loss_db=rng.choice([0, 1.5]),
+        pilot_power_dbm=[None, -25, -35][rng.integers(3)],
+        coherence_symbols=40,
     )
 
 

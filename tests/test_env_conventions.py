@@ -275,13 +275,14 @@ def test_varied_fields_are_in_force_and_in_the_observation(name):
 def test_each_preset_and_form_has_an_id(preset):
     word, users = preset.title().replace("-", ""), Scenario.load(preset).num_users
     sizes = []
-    for name in (f"PolarSWIPT-{word}-v0", f"PolarSWIPT-{word}-Compact-v0", f"PolarSWIPT-{word}-PerUser-v0"):
+    for form in [""] if preset == "tracking" else ["", "Compact-", "PerUser-"]:
+        name = f"PolarSWIPT-{word}-{form}v0"
         env, envs = gym.make(name), gym.make_vec(name, 2)
         assert env.unwrapped.scenario == envs.unwrapped.scenario == Scenario.load(preset)
         assert (env.observation_space, env.action_space) == (envs.single_observation_space, envs.single_action_space)
         assert gym.make(EnvSpec.from_json(env.spec.to_json())).action_space == env.action_space
         sizes.append(env.action_space.shape[0] / users)
-    assert sizes[0] > 30 and max(sizes[1:]) < 8
+    assert sizes[0] > 30 and max(sizes[1:], default=0) < 8
 
 
 @both_envs

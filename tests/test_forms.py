@@ -104,8 +104,8 @@ def test_rzf_reward_is_what_rzf_earns_on_the_draw(form, fields):
         for options in (None, None, {"rate_penalty": 10}):  # The second comes from a block, and the third does not.
             _, first = env.reset(options=options)
             earned = score(rzf.scenario, env.unwrapped.channels, rzf.act(env.unwrapped.observation)).reward
-            last = env.step(env.action_space.sample())[4]
-            np.testing.assert_allclose([first["rzf_reward"], last["rzf_reward"]], [earned, earned], atol=2e-3)
+            np.testing.assert_allclose(env.step(env.action_space.sample())[4]["rzf_reward"], earned, atol=2e-3)
+            assert np.allclose(first["rzf_reward"], earned, atol=2e-3) == (not fields)
 
 
 def test_the_per_user_form_plans_for_the_estimation_error():

@@ -18,6 +18,12 @@ from polar_env.arrays import Array
 from polar_env.data.sampler import ChannelSampler, generator
 
 
+def _require_fit(checkpoint: Checkpoint, scenario: Scenario, network_class: type[PaperNetwork]) -> None:
+    checkpoint.require(scenario, *network_class.tied_to)
+    if "dual" in (checkpoint.scenario.bs_polarization, scenario.bs_polarization):  # Its beams are twice as long.
+        checkpoint.require(scenario, "bs_polarization")
+
+
 class PaperLearner(NetworkLearner):
     """Trains one of the two, with the parts that its scenario needs."""
 
@@ -29,7 +35,7 @@ class PaperLearner(NetworkLearner):
     def build(self, start: Checkpoint | None) -> torch.nn.Module:
         parts = parts_needed(self.scenario)
         if start:
-            start.require(self.scenario, *self.network_class.tied_to)
+            _require_fit(start, self.scenario, self.network_class)
             scaling = Scaling(**start.details["input_scaling"])
             parts = tuple(dict.fromkeys([*start.details.get("parts", ()), *parts]))
         else:
@@ -61,7 +67,7 @@ class PaperAgent(NetworkAgent):
 
     def __init__(self, scenario: Scenario, options: TrainedOptions) -> None:
         checkpoint, users = load(self.name, scenario, options.checkpoint), scenario.num_users
-        checkpoint.require(scenario, *self.network_class.tied_to)
+        _require_fit(checkpoint, scenario, self.network_class)
         scaling, parts = Scaling(**checkpoint.details["input_scaling"]), tuple(checkpoint.details.get("parts", ()))
         with torch.random.fork_rng(devices=[]):
             network = self.network_class(scenario, scaling, parts)

@@ -109,7 +109,7 @@ class Gnn(PaperNetwork):
         antennas, final = self.scenario.num_antennas, (LAYERS + 1) * WIDTH
         self.user, self.station = two_layers(8 * antennas + 1), two_layers(8 * antennas + 1)
         self.layers = nn.ModuleList(MessageLayer((layer + 1) * WIDTH) for layer in range(LAYERS))
-        self.beam, self.split = two_layers(final, 2 * antennas), two_layers(final, 1)
+        self.beam, self.split = two_layers(final, 2 * self.layout.beam_shape[1]), two_layers(final, 1)
         self.user_phases, self.antenna_phases = two_layers(final, 2), two_layers(final, 2 * antennas)
         return final
 

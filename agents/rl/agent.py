@@ -11,10 +11,9 @@ from agents.rl.sb3 import Predictor
 from agents.rl.spread import covers
 from agents.rl.training_env import learning_spaces
 from agents.training.checkpoint import TrainedOptions, load
-from agents.training.hints import train_command
 from agents.training.torch_state import load_weights, usable_device
 from agents.training.weights_file import Checkpoint
-from polar_env import InputError, Scenario
+from polar_env import Scenario
 from polar_env.envs.forms.table import view_class
 
 ALGORITHMS: dict[str, Any] = {"ppo": PPO, "sac": SAC, "td3": TD3}
@@ -38,10 +37,7 @@ def require_fit(checkpoint: Checkpoint, scenario: Scenario) -> None:
         form == "full"
         and view_class(form, trained).spaces(trained)[1] != view_class(form, scenario).spaces(scenario)[1]
     ):
-        raise InputError(
-            f"the {checkpoint.agent} checkpoint is for objective={trained.objective}, whose action has another size; "
-            f"train new weights with: {train_command(checkpoint.agent, scenario)}"
-        )
+        checkpoint.require(scenario, "objective", "bs_polarization", "sounding")
 
 
 class RlAgent(FormAgent):

@@ -6,15 +6,20 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from agents.optimiser import Search
-from agents.planning.planner import priced_actions
 from agents.planning.prices import slot_prices
 from polar_env import Scenario, channels_from_observation
 from polar_env.arrays import Array, off_diagonal
 from polar_env.closed_forms.beams import rzf_family
-from polar_env.closed_forms.doubt import planning_channels
-from polar_env.closed_forms.phases import aligned
 from polar_env.closed_forms.split import needed_input_w
-from polar_env.envs.forms.features import Standing, at_equal_powers, demands, log, reserves, squared_correlations
+from polar_env.envs.forms.features import (
+    Standing,
+    at_equal_powers,
+    demands,
+    log,
+    planned,
+    reserves,
+    squared_correlations,
+)
 from polar_env.envs.forms.view import GraphLayout, View
 from polar_env.model.dynamics import storage_from_observation
 from polar_env.model.scenario import ScenarioLike, as_scenario
@@ -57,8 +62,8 @@ class PriceView(View):
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         super().__init__(scenario, observations)
         self.observations = observations.astype(np.float64)
-        channels, error_w = planning_channels(scenario, channels_from_observation(scenario, self.observations))
-        rows = aligned(scenario, channels).rows
+        (*_, rows), error_w = planned(self.problem, observations)
+        scenario = self.problem.scenario
         family = rzf_family(scenario, rows, error_w)
         of_users = [
             *Standing.of(scenario, family, at_equal_powers(scenario, rows, family)),
@@ -74,10 +79,11 @@ class PriceView(View):
         return cls.layout.flat_spaces(as_scenario(scenario).num_users)
 
     def expand(self, actions: Array) -> Array:
-        scenario = self.scenario
+        scenario = self.problem.scenario
         shares = price_share(self._clipped(actions, 2 * scenario.num_users))
         energy_prices, data_prices = scenario.harvest_penalty * shares[:, 0::2], scenario.rate_penalty * shares[:, 1::2]
         prices = slot_prices(
             scenario, storage_from_observation(scenario, self.observations), energy_prices, data_prices
         )
-        return priced_actions(_search(scenario), self.observations, prices)
+        channels, variance = self.problem.posterior(channels_from_observation(self.scenario, self.observations))
+        return self.problem.action(_search(scenario).solve(channels, prices, variance))

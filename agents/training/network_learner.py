@@ -57,7 +57,8 @@ class NetworkLearner(GradientLearner):
             rewards.append(cast(torch.Tensor, step.outcome.reward).mean())
             if len(rewards) == self.recipe.horizon or played == self.scenario.slots:
                 yield torch.stack(rewards)
-                rollout.storage, rewards = _detached(rollout.storage), []
+                rollout.storage, rollout.pilot_phases = _detached((rollout.storage, rollout.pilot_phases))
+                rewards = []
                 _detach_memory(self.network)
 
     def reset(self) -> None:

@@ -42,10 +42,11 @@ class FadingProcess:
         scattering = np.array([fading.scattering for fading in fadings], np.complex64).reshape(episodes, users, -1, 4)
         # The real and imaginary parts of w are independent, so one real product gives both parts of all four entries.
         self._mixing = np.concatenate([scattering, 1j * scattering], 2).view(np.float32)[:, None]
-        self._parts_shape = users, antennas, 2 * scattering.shape[2]
         self._antenna_mixing = None
         if fadings[0].antenna_mixing is not None:
             self._antenna_mixing = np.array([fading.antenna_mixing for fading in fadings], np.complex64)[:, None]
+        sources = antennas if self._antenna_mixing is None else self._antenna_mixing.shape[-1]
+        self._parts_shape = users, sources, 2 * scattering.shape[2]
         self._last: Array | None = None
 
     def channels(self, slots: int) -> Channels:

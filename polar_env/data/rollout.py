@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from polar_env.arrays import Actions, Channels, Indices, Observations, namespace
+from polar_env.arrays import Actions, Channels, Indices, Observations, Phases
 from polar_env.data.traces import Slot, Traces
 from polar_env.model.dynamics import Storage, initial_storage, observe, play_slot
-from polar_env.model.encoding import Design
+from polar_env.model.encoding import Design, pilot_phases_of
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import Score
 
@@ -52,14 +52,14 @@ class Rollout:
         self.traces, self.scenario = traces, traces.scenario
         self.storage = storage
         """The batteries and queues now. Replace them with detached ones to cut the gradient."""
+        self.pilot_phases: Phases | None = None
+        """Under one-round sounding, the pilots that the last action chose. The gradient flows through them too."""
         self._like, self._rows, self._play = like, rows, play
 
     def observe(self) -> Observations:
         """Begin the next slot: its data arrives, and this is what the agent sees. One slot follows the last."""
-        slot = self.traces.next_slot(self._rows)  # type: ignore[arg-type]
-        if (like := self._like) is not None:
-            slot = Slot._make(namespace(like).asarray(part.copy(), device=like.device) for part in slot)
-        storage = self.storage or initial_storage(self.scenario, slot.arrivals.shape[:-1], like)
+        slot = self.traces.next_slot(self._rows, self.pilot_phases, self._like)
+        storage = self.storage or initial_storage(self.scenario, slot.arrivals.shape[:-1], self._like)
         self.slot, self.storage = slot, storage.after_arrivals(slot.arrivals)
         return observe(self.scenario, slot.observations, self.storage)
 
@@ -68,6 +68,8 @@ class Rollout:
         assert self.storage is not None
         outcome = self._play(self.scenario, self.storage, self.slot.channels, choice)
         self.storage = outcome.storage
+        if self.traces.awaits_pilots:
+            self.pilot_phases = pilot_phases_of(self.scenario, choice)
         return outcome
 
     def play(self, policy: Callable[[Observations], Actions | Design]) -> Iterator[Transition]:

@@ -1,11 +1,12 @@
 """Seeded streams of channel draws, and the observations made of them."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polar_env.arrays import Channels, Indices, Observations, Real, complex_from, rows_within, squared
+from polar_env.arrays import Channels, Indices, Observations, Phases, Real, complex_from, rows_within, squared
 from polar_env.budgets import CHUNK
 from polar_env.errors import InputError, choose
 from polar_env.model.channels.rician import gaussian
@@ -50,16 +51,25 @@ class Pool(Protocol):
         """Those draws, as complex64 [len(indices), K, N, 2, 2]."""
 
 
-def estimated(scenario: Scenario, channels: Channels, uniforms: Real) -> Channels:
-    """Ĝ = G + E for channels [n, K, N, 2, 2], from float32 uniform numbers [n, K, 8N].
+def with_errors(scenario: Scenario, channels: Channels, uniforms: Real) -> Channels:
+    """G + W for channels [..., K, N, 2, 2], from float32 uniform numbers [..., K, 8N].
 
-    The entries of E are independent complex Gaussians, with `estimation_nmse_db` times the user's mean |G|² as power.
+    The entries of W are independent complex Gaussians. Their power is the pilots' noise, or else `estimation_nmse_db`
+    times the user's mean |G|².
     """
-    if scenario.estimation_nmse_db is None:
-        return channels
-    mean_gain = squared(channels.reshape(*channels.shape[:2], -1)).mean(-1, keepdims=True)
-    deviation = np.sqrt(10 ** (scenario.estimation_nmse_db / 10) * mean_gain)
+    if (pilots := components_of(scenario).pilots) is not None:
+        deviation: Real | float = math.sqrt(pilots.noise_variance)
+    else:
+        assert scenario.estimation_nmse_db is not None
+        mean_gain = squared(channels.reshape(*channels.shape[:-3], -1)).mean(-1, keepdims=True)
+        deviation = np.sqrt(10 ** (scenario.estimation_nmse_db / 10) * mean_gain)
     return channels + complex_from(*gaussian(deviation, uniforms)).reshape(channels.shape)
+
+
+def observed(scenario: Scenario, estimates: Channels, pilot_phases: Phases | None = None) -> Observations:
+    """The observation of G + W: all of it, or what pilots with these phases show of it."""
+    pilots = components_of(scenario).pilots
+    return observation_from_channels(estimates if pilots is None else pilots.projected(estimates, pilot_phases))
 
 
 class ChannelSampler:
@@ -78,7 +88,7 @@ class ChannelSampler:
     ) -> None:
         self.scenario, self.rng, self.pool = as_scenario(scenario), rng, pool
         # Estimation errors have their own generator, so they leave the true channels as they are.
-        self._errors = None if self.scenario.estimation_nmse_db is None else errors or rng.spawn(1)[0]
+        self._errors = (errors or rng.spawn(1)[0]) if self.scenario.observes_estimate else None
 
     def draw(self, count: int) -> Draws:
         """The next `count` draws."""
@@ -91,8 +101,8 @@ class ChannelSampler:
         estimate = channels
         if self._errors is not None:
             uniforms = self._errors.random((*channels.shape[:2], 8 * channels.shape[2]), np.float32)
-            estimate = estimated(self.scenario, channels, uniforms)
-        return Draws(channels, observation_from_channels(estimate), positions_m)
+            estimate = with_errors(self.scenario, channels, uniforms)
+        return Draws(channels, observed(self.scenario, estimate), positions_m)
 
     def chunks(self, count: int, most: int = 256) -> Iterator[Draws]:
         """`count` draws in batches of bounded memory. A pool is read in order, each draw once."""

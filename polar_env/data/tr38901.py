@@ -44,6 +44,8 @@ class Tr38901:
         self.deployment = choose("deployment", deployment, DEPLOYMENTS)
         if scenario.sequential:
             raise InputError(f"{deployment} gives independent draws, with no time axis; take a scenario with one slot")
+        if scenario.user_positions_m is not None:
+            raise InputError(f"{deployment} sets the users' heights itself; give a box in place of user_positions_m")
         if not 0.5 <= scenario.carrier_ghz <= 100:
             raise InputError(f"TR 38.901 covers carrier_ghz from 0.5 to 100, got {scenario.carrier_ghz}")
         self.torch, carrier_hz = extra("torch", "sionna"), scenario.carrier_ghz * 1e9

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from polar_env import budgets
-from polar_env.arrays import Channels, Indices, Mask, Observations, PerUser, Real
+from polar_env.arrays import Array, Channels, Indices, Mask, Observations, PerUser, Phases, Real, namespace
 from polar_env.data.processes import BlockageProcess, EpisodeGenerators, FadingProcess, bursts
-from polar_env.data.sampler import draws_within, estimated
+from polar_env.data.sampler import draws_within, observed, with_errors
 from polar_env.errors import InputError
 from polar_env.model.checks import checked, checked_channels
 from polar_env.model.components import components_of
-from polar_env.model.encoding import observation_from_channels
 from polar_env.model.scenario import ScenarioLike, as_scenario
 
 MOST_SLOTS_AHEAD = 64
@@ -104,7 +103,9 @@ class Traces:
                 indices = np.array([rng.integers(len(pool)) for rng in EpisodeGenerators(seeds, "choice").each])
             self._indices = np.asarray(indices)
         self._events = EpisodeGenerators(seeds, "events")
-        self._errors = None if scenario.estimation_nmse_db is None else EpisodeGenerators(seeds, "errors")
+        self._errors = EpisodeGenerators(seeds, "errors") if scenario.observes_estimate else None
+        self.awaits_pilots = components_of(scenario).layout.sets_pilots
+        """Whether a slot's observation depends on the pilots that the agent chose."""
         self._ahead = max(1, min(MOST_SLOTS_AHEAD, draws_within(scenario, budgets.READ_AHEAD, 2**20) // len(seeds)))
         self._block_start = self._block_stop = self.taken = 0
 
@@ -112,22 +113,31 @@ class Traces:
         while self.taken < self.scenario.slots:
             yield self.next_slot()
 
-    def next_slot(self, rows: int | slice = slice(None)) -> Slot:
-        """The next slot of these episodes.
+    def next_slot(
+        self, rows: int | slice | Indices = slice(None), pilot_phases: Phases | None = None, like: Any = None
+    ) -> Slot:
+        """The next slot of these episodes; with a tensor `like`, in torch on its device.
 
         One slot follows the last, so that a value can be bootstrapped from it. There, channels that were given stay
-        as they were, and arrivals that were given stop.
+        as they were, and arrivals that were given stop. Under one-round sounding the observation is that of pilots with
+        `pilot_phases` [n, N + K, 2], by default the first slot's.
         """
         if self.taken == self._block_stop:
             self._block_start = self.taken
             self._block_stop = max(self.taken + 1, min(self.taken + self._ahead, self.scenario.slots))
             self._block = self._slots(self._block_start, self._block_stop)
-        channels, observations, arrivals, blocked = self._block
+        channels, seen, arrivals, blocked = self._block
         at = rows, self.taken - self._block_start
         self.taken += 1
-        return Slot(channels[at], observations[at], arrivals[at], blocked[at])
+        slot = Slot(channels[at], seen[at], arrivals[at], blocked[at])
+        if like is not None:
+            slot = Slot._make(namespace(like).asarray(part.copy(), device=like.device) for part in slot)
+        if self.awaits_pilots:
+            return Slot(slot.channels, observed(self.scenario, slot[1], pilot_phases), slot.arrivals, slot.blocked)
+        return slot
 
-    def _slots(self, start: int, stop: int) -> Slot:
+    def _slots(self, start: int, stop: int) -> tuple[Channels, Array, PerUser, Mask]:
+        """The fields of `Slot` for several slots, but G + W in place of observations that await their pilots."""
         scenario, count = self.scenario, stop - start
         for_blockage, for_arrivals = np.moveaxis(self._events.uniforms(count, 2, scenario.num_users), 2, 0)
         channels = self._given_channels(start, stop) if self._fading is None else self._fading.channels(count)
@@ -138,15 +148,12 @@ class Traces:
         estimates = channels
         if self._errors is not None:
             uniforms = self._errors.uniforms(count, scenario.num_users, 8 * scenario.num_antennas)
-            flat = estimated(
-                scenario, channels.reshape(-1, *scenario.channel_shape), uniforms.reshape(-1, *uniforms.shape[2:])
-            )
-            estimates = flat.reshape(channels.shape)
+            estimates = with_errors(scenario, channels, uniforms)
         if self._arrivals is None:
             arrivals = bursts(scenario, for_arrivals)
         else:
             arrivals = self._arrivals[:, start:stop] if start < scenario.slots else np.zeros(blocked.shape)
-        return Slot(channels, observation_from_channels(estimates), arrivals, blocked)
+        return channels, estimates if self.awaits_pilots else observed(scenario, estimates), arrivals, blocked
 
     def _given_channels(self, start: int, stop: int) -> Channels:
         start, stop = min(start, self.scenario.slots - 1), min(stop, self.scenario.slots)

@@ -79,9 +79,8 @@ def check_kind(scenario: Scenario, sequential: bool) -> None:
 def check_same_shapes(old: Scenario, new: Scenario) -> None:
     """Refuse a change of scenario that would change the env's spaces."""
     if new.channel_shape != old.channel_shape or action_size(new) != action_size(old):
-        causes = [
-            name for name in ("num_users", "antennas_x", "antennas_z", "objective") if name in new.differences(old)
-        ]
+        sizing = ("num_users", "antennas_x", "antennas_z", "objective", "bs_polarization", "sounding")
+        causes = [name for name in sizing if name in new.differences(old)]
         raise InputError(f"changing {', '.join(causes)} would change this env's spaces; make a new env")
 
 

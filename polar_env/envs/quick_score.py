@@ -14,13 +14,14 @@ from polar_env.compiling import kernel
 from polar_env.model.components import Components, components_of
 from polar_env.model.dynamics import play_slot
 from polar_env.model.encoding import phase_of, power_share_of, split_of
+from polar_env.model.fields import PILOT_FIELDS
 from polar_env.model.link import between_ports
 from polar_env.model.polarization import Fixed, rounded, tilted_ports
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import Score, Storage, score, score_powers
 from polar_env.model.support import POLARIZATION_KINDS, STANDARD_FIELDS, Support
 
-SUPPORT = Support(*STANDARD_FIELDS, "receiver", polarization=POLARIZATION_KINDS)
+SUPPORT = Support(*STANDARD_FIELDS, *PILOT_FIELDS, "receiver", "insertion_loss_db", polarization=POLARIZATION_KINDS)
 MOST_PRODUCTS = 2**14
 MOST_ANTENNAS = 256
 """Above either this K²N or this N, NumPy's own routines are faster than the loops."""

@@ -58,6 +58,6 @@ def register_ids() -> None:
     for preset, fields in PRESETS.items():
         sequential = fields.get("slots", 1) > 1
         _register(env_id(preset), _SINGLE[sequential], _VECTOR[sequential], scenario=preset)
-        for form in FORMS:
+        for form in FORMS if fields.get("sounding") != "one-round" else ():  # A form chooses no pilots.
             arguments = {"scenario": preset, "form": form, "sequential": sequential}
             _register(env_id(preset, form), make_form, make_vector_form, **arguments)

@@ -82,7 +82,7 @@ class Stream:
     def _sampler_for(self, scenario: Scenario) -> ChannelSampler:
         self._take_back()
         if self._sampler is None or not self._is_for(scenario):
-            errors = None if scenario.estimation_nmse_db is None else self._errors
+            errors = self._errors if scenario.observes_estimate else None
             self._sampler = ChannelSampler(scenario, self.rng, self.pool, errors)
         return self._sampler
 

@@ -32,10 +32,10 @@ _LARGEST_PHASE = 8 * np.pi
 
 def design_specs(scenario: Scenario, episodes: int) -> tuple[dict[str, ArraySpec], ArraySpec]:
     """Those of one agent's `beams`, `phases` and `splits`, and that of the channels."""
-    lead, users, antennas = _leading(scenario, episodes), scenario.num_users, scenario.num_antennas
+    lead, users, layout = _leading(scenario, episodes), scenario.num_users, components_of(scenario).layout
     designs = {
-        "beams": ArraySpec((*lead, users, antennas), np.complex128),
-        "phases": ArraySpec((*lead, antennas + users, 2)),
+        "beams": ArraySpec((*lead, *layout.beam_shape), np.complex128),
+        "phases": ArraySpec((*lead, *layout.phase_shape)),
         "splits": ArraySpec((*lead, users)),
     }
     return designs, ArraySpec((*lead, *scenario.channel_shape), np.complex64)
@@ -75,23 +75,25 @@ class DesignFile(Entrant):
         self._draws = {
             name: self._arranged({name: found[name]}, {name: channels})[name]
             for name in ("channels", "estimates")
-            if name in found
+            if name in found and (name == "channels" or not components_of(scenario).layout.sets_pilots)
         }
         self.tally.notes = self._check_origin()
 
     def _check_origin(self) -> tuple[str, ...]:
         """Refuse a record which says that the designs knew the channels better. Return what a reader must know."""
-        made_for, nmse_db = _recorded_scenario(self.path), self.scenario.estimation_nmse_db
+        made_for = _recorded_scenario(self.path)
         notes = scenario_notes(made_for, self.scenario)
         if "channels" not in self._draws:
             notes.append("its file holds no channels, so nothing shows that it was made for these draws")
-        if nmse_db is not None and "estimates" not in self._draws:
-            if made_for and (made_for.estimation_nmse_db is None or made_for.estimation_nmse_db < nmse_db):
+        if self.scenario.observes_estimate and "estimates" not in self._draws:
+            if made_for and (field := _better_knowledge(made_for, self.scenario)):
                 raise InputError(
-                    f"{self.path} was made for estimation_nmse_db={made_for.estimation_nmse_db}, so its designs know "
-                    f"more than {nmse_db} allows; make them from this scenario's estimates"
+                    f"{self.path} was made for {field}={getattr(made_for, field)}, so its designs know more than "
+                    f"{getattr(self.scenario, field)} allows; make them from this scenario's estimates"
                 )
-            notes.append("its file holds no estimates, so nothing shows that it was made without the true channels")
+            chosen = components_of(self.scenario).layout.sets_pilots
+            cause = "its estimates depended on its own pilots" if chosen else "its file holds no estimates"
+            notes.append(f"{cause}, so nothing shows that it was made without the true channels")
         return tuple(notes)
 
     def start(self, scenario: Scenario) -> Traits:
@@ -155,6 +157,17 @@ class DesignFile(Entrant):
         shape, dtype = specs[name]
         kinds = "fiuc" if np.dtype(dtype).kind == "c" else "fiu"
         return np.ascontiguousarray(checked(f"{name} in {self.path}", array, shape, kinds), dtype)
+
+
+def _better_knowledge(made_for: Scenario, scenario: Scenario) -> str | None:
+    """A field by which `made_for` shows more of the channel than `scenario`, whose agents see an estimate."""
+    if not made_for.observes_estimate:
+        return "estimation_nmse_db" if scenario.pilot_power_dbm is None else "pilot_power_dbm"
+    for field, sign in (("estimation_nmse_db", -1), ("pilot_power_dbm", 1), ("bs_noise_dbm", -1)):
+        theirs, ours = getattr(made_for, field), getattr(scenario, field)
+        if None not in (theirs, ours) and sign * theirs > sign * ours:
+            return field
+    return None
 
 
 def _by_last_name(path: Path) -> dict[str, Array]:

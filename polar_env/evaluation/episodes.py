@@ -82,7 +82,10 @@ class EvaluationEpisodes:
         return Traces(self.scenario, group.seeds, self.file, indices)
 
     def seen(self) -> Iterator[tuple[Place, Array, Array]]:
-        """Every batch's true channels [n, K, N, 2, 2] and one-step observations, slot by slot where there are slots."""
+        """Every batch's true channels [n, K, N, 2, 2] and one-step observations, slot by slot where there are slots.
+
+        Under one-round sounding each agent has its own observations, and these are for the first slot's pilots.
+        """
         if not self.scenario.sequential:
             yield from ((place, draws.channels, draws.observations) for place, draws in self.draws())
             return

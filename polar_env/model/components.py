@@ -9,6 +9,7 @@ from polar_env.model.fields import ScenarioFields
 from polar_env.model.harvesters import HARVESTERS, Harvester
 from polar_env.model.layout import ActionLayout
 from polar_env.model.objectives import OBJECTIVES, Objective
+from polar_env.model.pilots import Pilots
 from polar_env.model.plugins import plugin_files
 from polar_env.model.polarization import polarizations_of
 from polar_env.model.precision import single_precision_limit
@@ -26,16 +27,23 @@ class Components:
 
     def __init__(self, scenario: ScenarioFields) -> None:
         self.scenario, self.registrations = scenario, Registry.changes
-        self.bs_polarization, self.user_polarization = polarizations_of(scenario)
+        self.bs_polarization, self.user_polarization = ends = polarizations_of(scenario)
         self.harvester = Harvester(scenario)
         self.receiver = receiver_of(scenario, self.harvester)
         self.objective = Objective(scenario)
         self.thresholds = Thresholds(scenario, self.harvester)
-        self.layout = ActionLayout(scenario.num_users, scenario.num_antennas, self.objective.scales_power)
+        self.pilots = pilots = None if scenario.pilot_power_dbm is None else Pilots(scenario, ends)
+        self.layout = ActionLayout(
+            scenario.num_users,
+            scenario.num_antennas,
+            sets_power=self.objective.scales_power,
+            chains=self.bs_polarization.chains,
+            sets_pilots=pilots is not None and pilots.chosen,
+        )
         self.turns = self.bs_polarization.turns or self.user_polarization.turns
         """Whether the action's phases matter at either end."""
-        smooth = self.objective.is_weighted_sum and self.harvester.is_linear and scenario.phase_bits is None
-        limit = single_precision_limit(scenario, self.user_polarization.gain)
+        smooth = self.objective.is_weighted_sum and self.harvester.is_linear and not any(end.bits for end in ends)
+        limit = single_precision_limit(scenario, self.user_polarization.gain, pilots.cost_w if pilots else 0.0)
         self.single_precision_limit = limit if smooth else -math.inf
         """The score works in double precision on draws whose Σ|G|² is above this."""
 

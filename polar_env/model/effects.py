@@ -2,7 +2,7 @@
 
 from polar_env.model.channels import CHANNELS
 from polar_env.model.components import REGISTRIES
-from polar_env.model.fields import TIME_FIELDS, ScenarioFields
+from polar_env.model.fields import BOX_FIELDS, PILOT_FIELDS, TIME_FIELDS, ScenarioFields
 from polar_env.model.objectives import OBJECTIVES
 from polar_env.model.polarization import polarizations_of
 from polar_env.model.tracing import unread_fields
@@ -18,14 +18,22 @@ def switched_off(scenario: ScenarioFields) -> dict[str, str]:
         offered = [*registry.family, *(name for entry in registry.entries.values() for name in entry.fields)]
         reasons |= dict.fromkeys(offered, f"with {chosen.title}")
     reasons = {name: reason for name, reason in reasons.items() if name not in used}
-    if not any(end.turns for end in polarizations_of(scenario)):
-        reasons["phase_bits"] = "with a fixed polarization at both ends"
+    turning = [end for end in polarizations_of(scenario) if end.turns]
+    if all(end.switches for end in turning):
+        reasons["phase_bits"] = "on a switchable antenna, which has one bit"
+    if not turning:
+        of_turning = ("phase_bits", "insertion_loss_db", "sounding")
+        reasons |= dict.fromkeys(of_turning, "with a fixed polarization at both ends")
+    if scenario.user_positions_m is not None:
+        reasons |= dict.fromkeys(BOX_FIELDS, "with user_positions_m")
     if scenario.bs_polarization and scenario.user_polarization:
         reasons["polarization"] = "when bs_polarization and user_polarization are both set"
     if scenario.blockage_db == 0:
         reasons |= dict.fromkeys(("blocked_share", "blocked_slots"), "with blockage_db = 0")
     if not scenario.sequential:
-        reasons |= dict.fromkeys(TIME_FIELDS[1:], "with slots = 1")
+        reasons |= dict.fromkeys((*TIME_FIELDS[1:], "sounding"), "with slots = 1")
+    if scenario.pilot_power_dbm is None:
+        reasons |= dict.fromkeys(PILOT_FIELDS[1:], "without pilot_power_dbm")
     return reasons
 
 

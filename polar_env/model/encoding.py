@@ -14,6 +14,7 @@ from polar_env.arrays import (
     PerUser,
     Phases,
     Real,
+    at_least,
     at_most,
     cast,
     clip,
@@ -35,6 +36,8 @@ _UNIT_LEVEL = 4
 """A user's level is log10 of its root-mean-square amplitude plus this: 0 at -80 dB, and 1 more each 20 dB."""
 _TURN_SLACK = 1e-6
 """A phase this many half turns outside [0, 2π] is clipped, not wrapped, since a tilt's two ends differ."""
+_PLAIN_LAYOUT = ActionLayout(0, 0)
+"""Joins blocks of any size, with no number for the power or the pilots."""
 
 
 class Design(NamedTuple):
@@ -47,7 +50,7 @@ class Design(NamedTuple):
     """
 
     beams: Beams
-    """b, complex [K, N], in √W."""
+    """b, complex [K, N], in √W; [K, 2N] at a `dual` base station."""
     phases: Phases
     """Radians, [N + K, 2]: θ of each antenna, then φ of each user; vertical port first.
 
@@ -69,7 +72,7 @@ def observation_size(scenario: ScenarioLike) -> int:
 
 
 def action_size(scenario: ScenarioLike) -> int:
-    """The length of an action: 2KN + 2N + 3K, and one more if the objective lets it set the power.
+    """The length of an action: 2KN + 2N + 3K, and more if it sets the power, the pilots or a `dual` array.
 
     Examples:
         >>> action_size("paper")
@@ -89,7 +92,7 @@ def action_layout(scenario: ScenarioLike) -> ActionLayout:
 
 
 def observation_from_channels(channels: Channels) -> Observations:
-    """Encode NumPy channels [..., K, N, 2, 2] as float32 observations [..., 8KN + K].
+    """Encode channels [..., K, N, 2, 2], NumPy or torch, as float32 observations [..., 8KN + K].
 
     First come all users' channels, each scaled to a mean power of 1, row-major with real and imaginary
     parts interleaved. Then come the K levels, (mean power gain in dB + 80) / 20.
@@ -99,6 +102,11 @@ def observation_from_channels(channels: Channels) -> Observations:
         array([1., 0., 1., 0., 1., 0., 1., 0., 1.], dtype=float32)
     """
     *batch, users, antennas, _, _ = channels.shape
+    if (xp := namespace(channels)) is not np:
+        parts = cast(xp.stack([channels.real, channels.imag], axis=-1), xp.float32).reshape(*batch, users, -1)
+        amplitude = at_least(xp.linalg.vector_norm(parts, axis=-1) / math.sqrt(4 * antennas), MIN_AMPLITUDE)
+        directions = (parts / amplitude[..., None]).reshape(*batch, -1)
+        return xp.concat([directions, xp.log10(amplitude) + _UNIT_LEVEL], axis=-1)
     parts = np.ascontiguousarray(channels, np.complex64).view(np.float32).reshape(*batch, users, 8 * antennas)
     amplitude = np.maximum(np.sqrt(np.vecdot(parts, parts) / (4 * antennas)), MIN_AMPLITUDE)
     observation = np.empty((*batch, users * (8 * antennas + 1)), np.float32)
@@ -166,6 +174,19 @@ def decoded(scenario: Scenario, action: Actions) -> tuple[Design, PerDraw]:
     return design, sends * power_w
 
 
+def pilot_phases_of(scenario: ScenarioLike, choice: Actions | Design) -> Phases:
+    """The phases [..., N + K, 2] of the next slot's pilots, under one-round sounding. A design sounds its own.
+
+    Examples:
+        >>> pilot_phases_of("tracking", np.zeros(212)).shape
+        (20, 2)
+    """
+    if isinstance(choice, Design):
+        return choice.phases
+    layout = action_layout(scenario)
+    return phase_of(clip(choice[..., layout.pilot_phases], -1.0, 1.0)).reshape(*choice.shape[:-1], *layout.phase_shape)
+
+
 def phase_of(number: Real) -> Real:
     """π(a + 1)."""
     return (number + 1.0) * math.pi
@@ -186,11 +207,14 @@ def split_number(split: Real) -> Real:
     return _rounded_down(2 * clip(cast(split, namespace(split).float64), 0, 1) - 1)
 
 
-def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> Actions:
+def action_from_design(
+    design: Design, scenario: ScenarioLike | None = None, pilot_phases: Phases | None = None
+) -> Actions:
     """Encode designs as float32 actions, in NumPy or, differentiably, in torch.
 
     Only the beams' relative sizes are kept, unless `scenario` is given and its action ends with a power number.
-    That number is rounded up and the splits down, so that rounding never starves a harvester.
+    That number is rounded up and the splits down, so that rounding never starves a harvester. Under one-round
+    sounding the next pilots use `pilot_phases` [..., N + K, 2], which by default are the design's own.
 
     Examples:
         >>> saving = Scenario(objective="transmit-power")
@@ -201,17 +225,25 @@ def action_from_design(design: Design, scenario: ScenarioLike | None = None) -> 
     scenario = None if scenario is None else as_scenario(scenario)
     design = design if scenario is None else _with_tilts_in_range(scenario, design)
     xp, real, imaginary = namespace(design.beams), design.beams.real, design.beams.imag
-    layout = ActionLayout(*real.shape[-2:]) if scenario is None else action_layout(scenario)
+    layout = _PLAIN_LAYOUT if scenario is None else action_layout(scenario)
+    if pilot_phases is not None and not layout.sets_pilots:
+        raise InputError("pilot_phases need a scenario with one-round sounding")
     parts = stacked(real, imaginary)
     peak = xp.max(abs(parts), axis=(0, -2, -1))[..., None, None]
     parts = cast(parts / (peak + (peak == 0)), xp.float32)
-    half_turns = design.phases / math.pi
-    phases = xp.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
     splits, power = split_number(np.asarray(design.splits) if xp is np else design.splits), None
     if scenario is not None and layout.sets_power:
         share = (cast(real, xp.float64) ** 2 + cast(imaginary, xp.float64) ** 2).sum((-2, -1)) / scenario.max_power_w
         power = -_rounded_down(-1 - 20 / POWER_RANGE_DB * xp.log10(clip(share[..., None], LEAST_POWER_SHARE, 1.0)))
-    return layout.join(parts[0], parts[1], cast(phases, xp.float32), splits, power)
+    pilots = None if pilot_phases is None else _phase_number(pilot_phases)
+    return layout.join(parts[0], parts[1], _phase_number(design.phases), splits, power, pilots)
+
+
+def _phase_number(phases: Phases) -> Real:
+    """The inverse of `phase_of`, in float32."""
+    xp, half_turns = namespace(phases), phases / math.pi
+    wrapped = xp.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2)
+    return cast(wrapped - 1, xp.float32)
 
 
 def _with_tilts_in_range(scenario: Scenario, design: Design) -> Design:
@@ -225,7 +257,7 @@ def _with_tilts_in_range(scenario: Scenario, design: Design) -> Design:
     cos, sin = (part(cast(tilts, xp.float64) / 4) for part in (xp.cos, xp.sin))
     cos_sign, sin_sign = (1 - 2 * cast(part < 0, xp.float64) for part in (cos, sin))
     folded = [4 * xp.atan2(sin * sin_sign, cos * cos_sign), phases + math.pi / 2 * (1 - cos_sign * sin_sign)]
-    beams = design.beams * xp.where(free, cos_sign, 1.0)[..., None, :antennas]
+    beams = design.beams * cos_sign[..., None, :antennas] if parts.bs_polarization.tilts else design.beams
     return Design(beams, xp.where(free[:, None], xp.stack(folded, axis=-1), design.phases), design.splits)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Field, Tag
@@ -14,6 +14,8 @@ from polar_env.units import watts
 
 SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
 PER_USER_FIELDS = ("rate_threshold", "harvest_threshold_dbm", "rate_weight")
+BOX_FIELDS = ("x_range_m", "y_range_m", "z_range_m")
+PILOT_FIELDS = ("pilot_power_dbm", "bs_noise_dbm", "coherence_symbols", "sounding")
 TIME_FIELDS = (
     "slots",
     "fading_correlation",
@@ -43,6 +45,21 @@ def _one_or_tuple(value: Any) -> Any:
     if any(isinstance(entry, bool) for entry in value):
         raise ValueError("true and false are not values of this field")
     return value[0] if len(value) == 1 else tuple(value)
+
+
+def _points(value: Any) -> Any:
+    """Rows of x, y and z, from rows, from one list of all the numbers, or from text such as "1,2,-1; 0,3,-2"."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, list | tuple) and not any(isinstance(entry, list | tuple | np.ndarray) for entry in value):
+        value = " ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    numbers = re.findall(r"[^][(),;\s]+", value)
+    if [word.lower() for word in numbers] == ["none"]:
+        return None
+    if len(numbers) % 3:
+        raise ValueError("give three numbers, x, y and z, for each user")
+    return [numbers[start : start + 3] for start in range(0, len(numbers), 3)]
 
 
 T = TypeVar("T")
@@ -118,7 +135,7 @@ class ScenarioFields(Settings):
     channel: Name = "kronecker"
     """The channel model: kronecker, depolarized, or one that a plugin registers."""
     polarization: Name = "adaptive"
-    """At both ends: adaptive or amplitude-phase, or fixed: linear, circular or slant."""
+    """At both ends: adaptive, amplitude-phase, rotatable or switchable, or fixed: linear, circular or slant."""
     estimation_nmse_db: Annotated[Annotated[float, Field(ge=-100, le=20)] | None, NoneByName] = None
     """Agents observe an estimate with this normalised mean squared error; none is the true channel."""
     phase_bits: Annotated[Annotated[int, Field(ge=1, le=16)] | None, NoneByName] = None
@@ -142,7 +159,7 @@ class ScenarioFields(Settings):
     receiver: Name = "power-splitting"
     """power-splitting or time-switching."""
     bs_polarization: Annotated[Name | None, NoneByName] = None
-    """The base station's kind of polarization; none follows `polarization`."""
+    """The base station's kind of polarization, or dual for a radio chain on each port; none follows `polarization`."""
     user_polarization: Annotated[Name | None, NoneByName] = None
     """The users' kind of polarization; none follows `polarization`."""
     user_gain_db: Annotated[Annotated[float, Field(ge=-100, le=100)] | None, NoneByName] = None
@@ -165,6 +182,20 @@ class ScenarioFields(Settings):
     """p, the chance that a user gets R_th / p of data in a slot."""
     antenna_power_dbm: Annotated[Dbm | None, NoneByName] = None
     """The most that any one antenna's radio chain may send; none is no limit."""
+    insertion_loss_db: Annotated[float, Field(ge=0, le=100)] = 0.0
+    """The loss at each end that can turn its polarization."""
+    user_positions_m: Annotated[tuple[tuple[Metres, Metres, Metres], ...] | None, BeforeValidator(_points)] = None
+    """x, y and z of each user, in place of the box; none draws them."""
+    scattered_paths: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, NoneByName] = None
+    """L, the directions from which a user's scattering comes; none is independent at each antenna."""
+    pilot_power_dbm: Annotated[Dbm | None, NoneByName] = None
+    """p, a user's power while it sends the pilots from which the channel is estimated; none needs no pilots."""
+    bs_noise_dbm: Dbm = -90.0
+    """σ²_bs, the noise of each of the base station's radio chains, as it receives pilots."""
+    coherence_symbols: Annotated[int, Field(ge=1, le=10**12)] = 200
+    """T, the symbols in a slot, pilots included."""
+    sounding: Annotated[Literal["full", "one-round"], Lowercase] = "full"
+    """full sends pilots on every pair of polarizations; one-round on the one that the last action chose."""
 
     @property
     def num_antennas(self) -> int:
@@ -221,6 +252,11 @@ class ScenarioFields(Settings):
     def sequential(self) -> bool:
         """Whether an episode has more than one slot."""
         return self.slots > 1
+
+    @property
+    def observes_estimate(self) -> bool:
+        """Whether agents see an estimate in place of the true channel."""
+        return self.estimation_nmse_db is not None or self.pilot_power_dbm is not None
 
     @property
     def harvest_threshold_w(self) -> float:

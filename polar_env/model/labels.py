@@ -46,6 +46,13 @@ FIELD_LABELS = {
     "buffer_slots": "Queue capacity (slots)",
     "arrival_probability": "Arrival probability",
     "antenna_power_dbm": "Power limit of each antenna (dBm)",
+    "insertion_loss_db": "Insertion loss (dB)",
+    "user_positions_m": "Users' positions (m)",
+    "scattered_paths": "Scattered paths",
+    "pilot_power_dbm": "Pilot power (dBm)",
+    "bs_noise_dbm": "Base-station noise (dBm)",
+    "coherence_symbols": "Coherence interval (symbols)",
+    "sounding": "Sounding",
 }
 _UNITS = {"dbm": "dBm", "db": "dB", "w": "W", "m": "m", "s": "s", "hz": "Hz", "ghz": "GHz", "rad": "rad", "deg": "°"}
 

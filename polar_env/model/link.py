@@ -21,12 +21,14 @@ from polar_env.arrays import (
 )
 from polar_env.compiling import inlined
 from polar_env.model.components import components_of
-from polar_env.model.polarization import Fixed
+from polar_env.model.polarization import Fixed, patterns
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
 
 def effective_channels(scenario: ScenarioLike, channels: Channels, phases: Phases | None) -> Rows:
     """h_k[n] = e_nᴴ G[k, n] q_k (Eq. 6), as [..., K, N]. `phases` may be None if neither end uses them.
+
+    At a `dual` base station it is G_k q_k, as [..., K, 2N], with port i of antenna n at 2n + i.
 
     Examples:
         >>> import numpy as np
@@ -40,12 +42,13 @@ def effective_channels(scenario: ScenarioLike, channels: Channels, phases: Phase
     if isinstance(transmit, Fixed) and isinstance(receive, Fixed):
         weights = [e * q * math.sqrt(receive.gain) for e in transmit.ports for q in receive.ports]
         return channels.reshape(*channels.shape[:-2], 4) @ like(weights, channels)
-    assert phases is not None
-    if type(transmit) is type(receive):  # One call for both ends halves the overhead on a single draw.
-        both = transmit.pattern(phases)
-        conjugate_e, q = both[..., :antennas, :], both[..., antennas:, :]
-    else:
-        conjugate_e, q = transmit.pattern(phases[..., :antennas, :]), receive.pattern(phases[..., antennas:, :])
+    if phases is None:
+        assert not parts.turns
+        phases = like([[0, 0]] * (antennas + 1), channels.real)
+    if transmit.chains == 2:
+        q = cast(receive.weights(phases[..., antennas:, :]), channels.dtype)
+        return (channels.reshape(*channels.shape[:-3], 2 * antennas, 2) @ q[..., None])[..., 0]
+    conjugate_e, q = patterns(transmit, receive, phases, antennas)
     left = cast(conjugate_e * (transmit.scale * receive.scale), channels.dtype)[..., None, :, :]
     right = cast(q, channels.dtype)[..., None, :]
     entries = [channels[..., i, j] for i in (0, 1) for j in (0, 1)]

@@ -7,12 +7,14 @@ Eq. 6 conjugates e, so both ends weigh their two ports by √gain·[cos α, sin 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from polar_env.arrays import Array, Complex, Real, constant, namespace, phasor
+from polar_env.arrays import Array, Complex, Real, constant, like, namespace, phasor
 from polar_env.errors import unknown
 from polar_env.model.fields import ScenarioFields
 from polar_env.settings import FieldError
+
+Basis = tuple[tuple[complex, ...], ...]
 
 
 def rounded(phases: Real, bits: int | None) -> Real:
@@ -42,7 +44,17 @@ class Polarization(ABC):
     """α, where it is fixed; otherwise a value to start from."""
     phase: float = 0.0
     """ψ, where it is fixed; otherwise a value to start from."""
+    efficiency: float = 1.0
+    """The share of the power that the insertion loss leaves."""
+    basis: Basis | None = None
+    """The 2 × 2 matrix between the phase shifters and the ports, if there is one."""
 
+    pattern_gain: ClassVar[int] = 1
+    """The squared norm of `pattern`."""
+    chains: ClassVar[int] = 1
+    """The radio chains behind the two ports."""
+    switches: ClassVar[bool] = False
+    """Whether it has one bit whatever `phase_bits` is."""
     turns: ClassVar[bool] = True
     """Whether the action sets ψ."""
     tilts: ClassVar[bool] = False
@@ -54,8 +66,8 @@ class Polarization(ABC):
 
     @property
     def scale(self) -> float:
-        """What `pattern` is multiplied by to have the end's gain."""
-        return math.sqrt(self.gain)
+        """What `pattern` is multiplied by to have the end's gain, less its loss."""
+        return math.sqrt(self.gain * self.efficiency / self.pattern_gain)
 
     def weights(self, phases: Real) -> Complex:
         """What the two ports are multiplied by: the conjugate of e at the base station, and q at a user."""
@@ -65,12 +77,17 @@ class Polarization(ABC):
 class Adaptive(Polarization):
     """The paper's polarforming: a phase shifter on each port."""
 
-    def pattern(self, phases: Real) -> Complex:
-        return phasor(rounded(phases, self.bits))
+    pattern_gain = 2
 
-    @property
-    def scale(self) -> float:
-        return math.sqrt(self.gain / 2)
+    def pattern(self, phases: Real) -> Complex:
+        shifted = phasor(rounded(phases, self.bits))
+        return shifted if self.basis is None else shifted @ like(self.basis, shifted).T
+
+
+class Switchable(Adaptive):
+    """A switch between two orthogonal polarizations: each phase is 0 or π."""
+
+    switches = True
 
 
 class AmplitudePhase(Polarization):
@@ -98,14 +115,45 @@ class Fixed(Polarization):
         return namespace(phases).stack([ones * port for port in self.ports], axis=-1)
 
 
-POLARIZATIONS: dict[str, tuple[type[Polarization], float, float, float]] = {
-    "adaptive": (Adaptive, math.pi / 4, 0.0, 2.0),
-    "amplitude-phase": (AmplitudePhase, math.pi / 4, 0.0, 2.0),
-    "linear": (Fixed, 0.0, 0.0, 1.0),
-    "circular": (Fixed, math.pi / 4, math.pi / 2, 2.0),
-    "slant": (Fixed, math.pi / 4, 0.0, 2.0),
+class Dual(Polarization):
+    """A radio chain for each port, so that the beams weigh the ports."""
+
+    chains, turns = 2, False
+
+    def pattern(self, phases: Real) -> Complex:
+        return namespace(phases).ones_like(phases) + 0j
+
+
+def patterns(transmit: Polarization, receive: Polarization, phases: Real, antennas: int) -> tuple[Complex, Complex]:
+    """Both ends' `pattern`, for phases [..., N + K, 2]."""
+    if type(transmit) is type(receive) and receive.turns and not (transmit.basis or receive.basis):
+        both = transmit.pattern(phases)  # One call halves the overhead on a single draw.
+        return both[..., :antennas, :], both[..., antennas:, :]
+    return transmit.pattern(phases[..., :antennas, :]), receive.pattern(phases[..., antennas:, :])
+
+
+class Kind(NamedTuple):
+    """A kind of polarization, as it is at a user."""
+
+    polarization: type[Polarization]
+    tilt: float = math.pi / 4
+    phase: float = 0.0
+    paper_gain: float = 2.0
+    """The ‖q‖² that the paper's normalisation gives it."""
+    basis: Basis | None = None
+
+
+POLARIZATIONS = {
+    "adaptive": Kind(Adaptive),
+    "amplitude-phase": Kind(AmplitudePhase),
+    "linear": Kind(Fixed, tilt=0.0, paper_gain=1.0),
+    "circular": Kind(Fixed, phase=math.pi / 2),
+    "slant": Kind(Fixed),
+    "rotatable": Kind(Adaptive, basis=((0.5**0.5, 0.5**0.5), (1j * 0.5**0.5, -1j * 0.5**0.5))),
+    "switchable": Kind(Switchable, basis=((1, 0), (0, 1j))),
+    "switchable-slant": Kind(Switchable),
+    "dual": Kind(Dual),
 }
-"""Each kind's class, its α and ψ at a user, and the ‖q‖² that the paper's normalisation gives it."""
 
 
 def polarizations_of(scenario: ScenarioFields) -> tuple[Polarization, Polarization]:
@@ -113,9 +161,19 @@ def polarizations_of(scenario: ScenarioFields) -> tuple[Polarization, Polarizati
     for field in ("polarization", "bs_polarization", "user_polarization"):
         if (name := getattr(scenario, field)) is not None and name not in POLARIZATIONS:
             raise FieldError(unknown(field, name, POLARIZATIONS), field)
-    kind, tilt, phase, _ = POLARIZATIONS[scenario.bs_polarization or scenario.polarization]
-    at_base_station = kind(1.0, scenario.phase_bits, tilt, 0.0 - phase)
-    kind, tilt, phase, gain = POLARIZATIONS[scenario.user_polarization or scenario.polarization]
-    if scenario.user_gain_db is not None:  # Rounded, so that 10·log10(2) dB is exactly 2.
-        gain = float(f"{10 ** (scenario.user_gain_db / 10):.15g}")
-    return at_base_station, kind(gain, scenario.phase_bits, tilt, phase)
+        if name == "dual" and field != "bs_polarization":
+            raise FieldError("dual is for bs_polarization alone; a user with two chains is amplitude-phase", field)
+    kind = POLARIZATIONS[scenario.bs_polarization or scenario.polarization]
+    conjugate = kind.basis and tuple(tuple(entry.conjugate() for entry in row) for row in kind.basis)
+    at_base_station = _built(scenario, kind._replace(phase=0.0 - kind.phase, basis=conjugate), 1.0)
+    kind = POLARIZATIONS[scenario.user_polarization or scenario.polarization]
+    if scenario.user_gain_db is None:
+        return at_base_station, _built(scenario, kind, kind.paper_gain)
+    # Rounded, so that 10·log10(2) dB is exactly 2.
+    return at_base_station, _built(scenario, kind, float(f"{10 ** (scenario.user_gain_db / 10):.15g}"))
+
+
+def _built(scenario: ScenarioFields, kind: Kind, gain: float) -> Polarization:
+    bits = 1 if kind.polarization.switches else scenario.phase_bits
+    efficiency = 10 ** (-scenario.insertion_loss_db / 10) if kind.polarization.turns else 1.0
+    return kind.polarization(gain, bits, kind.tilt, kind.phase, efficiency, kind.basis)

@@ -17,13 +17,13 @@ PRICE_LIMIT = 2e3
 """The most for the weights and penalties summed over users, which magnify rounding even on a weak channel."""
 
 
-def single_precision_limit(scenario: ScenarioFields, user_gain: float) -> float:
+def single_precision_limit(scenario: ScenarioFields, user_gain: float, pilot_cost_w: float) -> float:
     """The greatest Σ|G|² of a draw whose weighted sum-rate and penalties single precision gets within 1e-3."""
     per_bit = scenario.rate_weights.max() + scenario.rate_penalty
     if scenario.num_users * (per_bit + scenario.harvest_penalty) > PRICE_LIMIT:
         return -math.inf
     least_threshold_w = min((level_w for level_w in scenario.harvest_thresholds_w if level_w), default=math.inf)
     per_amplitude = per_bit / math.sqrt(scenario.noise_w + scenario.decoder_noise_w)
-    per_amplitude += scenario.harvest_penalty / math.sqrt(least_threshold_w)
+    per_amplitude += scenario.harvest_penalty * math.sqrt((1 + pilot_cost_w / least_threshold_w) / least_threshold_w)
     per_amplitude *= max(1, AVERAGING_ANTENNAS / scenario.num_antennas)
     return float((AMPLIFICATION_LIMIT / per_amplitude) ** 2 / (scenario.max_power_w * user_gain))

@@ -23,6 +23,14 @@ _OFFICE = _INDOOR | {
     "buffer_slots": 10,
 }
 _CROWD = {"num_users": 12, "harvest_threshold_dbm": -35, "rate_threshold": 2, "arrival_probability": 0.25}
+_PILOTS = _INDOOR | {"max_power_dbm": 33, "user_gain_db": 0, "scattered_paths": 3, "pilot_power_dbm": -25}
+_TRACKING = {
+    "slots": 64,
+    "fading_correlation": 0.99,
+    "sounding": "one-round",
+    "coherence_symbols": 50,
+    "bs_noise_dbm": -100,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
@@ -32,4 +40,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "office": _OFFICE,
     "office-noisy": _OFFICE | {"max_power_dbm": 33, "fading_correlation": 0.99, "estimation_nmse_db": -10},
     "crowd": _OFFICE | {"max_power_dbm": 33} | _CROWD,
+    "pilots": _PILOTS,
+    "tracking": _PILOTS | _TRACKING,
 }

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from polar_env.errors import InputError, unknown
 from polar_env.model.components import REGISTRIES, components_of, plugin_fields
 from polar_env.model.effects import switched_off
-from polar_env.model.fields import PER_USER_FIELDS, TIME_FIELDS, ScenarioFields
+from polar_env.model.fields import BOX_FIELDS, PER_USER_FIELDS, TIME_FIELDS, ScenarioFields
 from polar_env.model.polarization import polarizations_of
 from polar_env.model.presets import PRESETS
 from polar_env.settings import FieldError, toml_settings
@@ -117,7 +117,7 @@ class Scenario(ScenarioFields):
         return {name: value for name, value in fields.items() if name not in idle}
 
     def one_step(self) -> "Scenario":
-        """This scenario with the time fields at their defaults."""
+        """This scenario with the time fields at their defaults. A slot's score and action stay as they are."""
         defaults = {name: self._default(name) for name in TIME_FIELDS}
         return self._unchecked(dict(self) | defaults) if self.sequential else self
 
@@ -134,6 +134,10 @@ class Scenario(ScenarioFields):
     def nearest_preset(self) -> tuple[str, dict[str, Any]]:
         """The shortest way to state this scenario: a preset and the overrides on it."""
         options = [(name, self.differences(_preset(name))) for name in PRESETS]
+        if self.user_positions_m is not None:  # It resets the preset's box.
+            options = [
+                (name, {key: fields[key] for key in fields if key not in BOX_FIELDS}) for name, fields in options
+            ]
         return min(options, key=lambda option: len(option[1]))
 
     def __eq__(self, other: object) -> bool:
@@ -171,7 +175,14 @@ def _check_limits(scenario: Scenario) -> None:
     """Refuse fields that are each in range, but not together."""
     if scenario.num_antennas > MAX_ANTENNAS:
         raise FieldError(f"antennas_x × antennas_z is {scenario.num_antennas}; the limit is {MAX_ANTENNAS}")
-    nearest_m = math.hypot(*(min(max(0.0, low), high) for low, high in scenario.box_m))
+    if scenario.pilot_power_dbm is not None and scenario.estimation_nmse_db is not None:
+        raise FieldError("pilot_power_dbm and estimation_nmse_db each set the estimate's error; make one of them none")
+    points_m = scenario.user_positions_m
+    if points_m is not None and len(points_m) != scenario.num_users:
+        users = f"num_users = {scenario.num_users}"
+        raise FieldError(f"user_positions_m has {len(points_m)} points, but {users}", "user_positions_m")
+    nearest_in_box_m = [min(max(0.0, low), high) for low, high in scenario.box_m]
+    nearest_m = min(math.hypot(*point) for point in points_m or [nearest_in_box_m])
     loss_db = 10 * scenario.path_loss_exponent * math.log10(max(nearest_m, scenario.min_distance_m))
     if 20 * math.log10(scenario.wavelength_m / (4 * math.pi)) - loss_db > MAX_PATH_GAIN_DB:
         raise FieldError(

@@ -83,7 +83,7 @@ class Score(NamedTuple):
     rates: PerUser
     """R_k in bit/s/Hz."""
     harvested_w: PerUser
-    """P_k."""
+    """P_k. It is negative for a user that spends more on pilots than it harvests."""
     rate_shortfall: PerDraw
     """Σ relu(R_th - R_k)."""
     harvest_shortfall: PerDraw
@@ -180,8 +180,8 @@ def _score_parts(
 
 def checked_power_w(scenario: Scenario, design: Design) -> PerDraw:
     """The power that a design sends, if the scenario allows the design; otherwise an error that says why not."""
-    users, antennas = scenario.num_users, scenario.num_antennas
-    shapes = ((users, antennas), (users + antennas, 2), (users,))
+    layout = components_of(scenario).layout
+    shapes = (layout.beam_shape, layout.phase_shape, (scenario.num_users,))
     for name, part, shape in zip(Design._fields, design, shapes, strict=True):
         if tuple(getattr(part, "shape", ()))[-len(shape) :] != shape:
             found = tuple(part.shape) if hasattr(part, "shape") else type(part).__name__
@@ -252,10 +252,11 @@ def quantized(scenario: Scenario, phases: Real) -> Real:
 def rates_and_harvest(
     scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser, splits: PerUser | float
 ) -> tuple[PerUser, PerUser]:
-    """R_k in bit/s/Hz and P_k in watts."""
-    receiver = components_of(scenario).receiver
-    rates = receiver.rates(*sinr_terms_w(scenario, signal_w, interference_noise_w), splits)
-    return rates, receiver.harvested_w(signal_w + interference_noise_w, splits)
+    """R_k in bit/s/Hz and P_k in watts, less what pilots take of them."""
+    parts = components_of(scenario)
+    rates = parts.receiver.rates(*sinr_terms_w(scenario, signal_w, interference_noise_w), splits)
+    harvested_w = parts.receiver.harvested_w(signal_w + interference_noise_w, splits)
+    return (rates, harvested_w) if parts.pilots is None else parts.pilots.after_overhead(rates, harvested_w)
 
 
 def shortfalls(scenario: Scenario, rates: PerUser, harvested_w: PerUser) -> tuple[PerUser, PerUser]:

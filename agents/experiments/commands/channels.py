@@ -19,12 +19,13 @@ from polar_env.data.tr38901 import DEPLOYMENTS, FIELDS_READ, SPEC_VERSION, Tr389
 from polar_env.data.traces import Traces, episode_seeds
 from polar_env.errors import choose
 from polar_env.model.effects import unused_fields
+from polar_env.model.fields import PILOT_FIELDS
 from polar_env.settings import Lowercase, Seed
 
 SIZES = ("num_users", "antennas_x", "antennas_z", "slots")
 
 
-class Options(ScenarioOptions):
+class ChannelsCommand(ScenarioOptions):
     """The flags of `polar-swipt channels`."""
 
     out: Path
@@ -43,7 +44,7 @@ class Options(ScenarioOptions):
     """CPU threads."""
 
 
-def run(options: Options) -> int:
+def run(options: ChannelsCommand) -> int:
     """Write the file, and return the exit status."""
     use_threads(options.threads)
     scenario = options.load_scenario()
@@ -70,7 +71,7 @@ def run(options: Options) -> int:
     return 0
 
 
-def _draws(options: Options, scenario: Scenario, rng: np.random.Generator) -> Iterator[Array]:
+def _draws(options: ChannelsCommand, scenario: Scenario, rng: np.random.Generator) -> Iterator[Array]:
     """The file's slots in order, in pieces [n, K, N, 2, 2]."""
     if options.source != "model":
         return Tr38901(scenario, options.source).chunks(options.draws, rng)
@@ -79,12 +80,12 @@ def _draws(options: Options, scenario: Scenario, rng: np.random.Generator) -> It
     return (draws.channels for draws in ChannelSampler(scenario, rng).chunks(options.draws))
 
 
-def _check_effects(options: Options, scenario: Scenario) -> None:
+def _check_effects(options: ChannelsCommand, scenario: Scenario) -> None:
     """Refuse what seems to shape these channels and does not. Name the flags that only describe the problem."""
     changed = [name for name in scenario.differences(Scenario.load(options.scenario)) if name in options.fields]
     of_model = unused_fields(scenario, from_file=True).keys() - unused_fields(scenario).keys()
-    if "estimation_nmse_db" in changed:
-        raise InputError("estimation_nmse_db has no effect on a file, which holds true channels; give it to evaluate")
+    if errors := [name for name in changed if name in ("estimation_nmse_db", *PILOT_FIELDS)]:
+        raise InputError(f"{errors[0]} has no effect on a file, which holds true channels; give it to evaluate")
     if options.source != "model":
         if options.stream == "evaluation":
             raise InputError(f"--stream evaluation has no meaning with --source {options.source}: evaluate draws none")

@@ -7,9 +7,16 @@ from gymnasium.spaces import Box
 
 from polar_env.arrays import Array
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
-from polar_env.closed_forms.phases import aligned, design_phases
+from polar_env.closed_forms.phases import design_phases
 from polar_env.envs.forms.compact_kernel import SUPPORT, fill_action, user_terms
-from polar_env.envs.forms.features import Standing, at_equal_powers, best_reward, squared_correlations
+from polar_env.envs.forms.features import (
+    Standing,
+    at_equal_powers,
+    best_reward,
+    planned,
+    settable_alignment,
+    squared_correlations,
+)
 from polar_env.envs.forms.view import View, bounded, feature_box
 from polar_env.model.encoding import Design, action_from_design, action_layout, channels_from_observation
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
@@ -36,9 +43,15 @@ class CompactView(View):
 
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         super().__init__(scenario, observations)
-        start = aligned(scenario, channels_from_observation(scenario, observations.astype(np.float64)))
+        problem, self.error_w = self.problem, None
+        if scenario.pilot_power_dbm is None:
+            estimates = channels_from_observation(scenario, observations.astype(np.float64))
+            start = settable_alignment(problem.scenario, problem.channels(estimates))
+        else:
+            start, self.error_w = planned(problem, observations)
+        scenario = problem.scenario
         self.rows, self.differences, self.tilts = np.ascontiguousarray(start.rows), start.differences, start.tilts
-        family = rzf_family(scenario, self.rows)
+        family = rzf_family(scenario, self.rows, self.error_w)
         order, draws = np.argsort(-family.own_w, axis=1, kind="stable"), np.arange(len(observations))[:, None]
         self.ranks = np.argsort(order, axis=1)
         """Each user's place in the sorted order, [n, K]."""
@@ -55,13 +68,13 @@ class CompactView(View):
         return feature_box(len(Standing._fields) * users + users * (users - 1) // 2), Box(-1, 1, (2 * users,))
 
     def expand(self, actions: Array) -> Array:
-        scenario, users = self.scenario, self.scenario.num_users
+        scenario, users = self.problem.scenario, self.scenario.num_users
         actions, draws = self._clipped(actions, 2 * users), np.arange(len(self.rows))[:, None]
         shares = np.exp(POWER_RANGE * actions[draws, self.ranks])
-        weights = rzf_weight(scenario) * np.exp(WEIGHT_RANGE * actions[draws, users + self.ranks])
+        weights = rzf_weight(scenario, self.error_w) * np.exp(WEIGHT_RANGE * actions[draws, users + self.ranks])
         directions = BeamFamily.of(self.rows, weights).directions(self.rows)
-        design = complete(scenario, self.rows, self.differences, directions, shares, self.tilts)
-        return action_from_design(design, scenario)
+        design = complete(scenario, self.rows, self.differences, directions, shares, self.tilts, self.error_w)
+        return self.problem.action(design)
 
     def expand_one(self, row: int, action: Array) -> Array:
         if (inputs := self._kernel_inputs) is None:
@@ -74,10 +87,13 @@ class CompactView(View):
     @cached_property
     def _phases_alone(self) -> Array:
         """Full actions with the phases in place, and no beams or splits yet."""
-        phases = design_phases(self.scenario, self.differences, self.tilts)
-        return action_from_design(Design(np.zeros(self.rows.shape, np.complex64), phases, np.zeros(self.ranks.shape)))
+        phases = design_phases(self.problem.scenario, self.differences, self.tilts)
+        silent = Design(np.zeros(self.rows.shape, np.complex64), phases, np.zeros(self.ranks.shape))
+        return action_from_design(self.problem.design(silent))
 
     @cached_property
     def _kernel_inputs(self) -> tuple[tuple[float, ...], Array] | None:
-        ranges = POWER_RANGE, WEIGHT_RANGE, rzf_weight(self.scenario)
-        return None if SUPPORT.lacks(self.scenario) else (ranges, user_terms(self.scenario))
+        scenario = self.problem.scenario
+        if self.error_w is not None or SUPPORT.lacks(scenario):
+            return None
+        return (POWER_RANGE, WEIGHT_RANGE, rzf_weight(scenario)), user_terms(scenario)

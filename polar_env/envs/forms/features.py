@@ -6,14 +6,15 @@ import numpy as np
 
 from polar_env.arrays import Array, squared
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, unit_beams
-from polar_env.closed_forms.doubt import planning_channels
 from polar_env.closed_forms.levels import Reception
 from polar_env.closed_forms.phases import Aligned, aligned
 from polar_env.closed_forms.split import needed_input_w
 from polar_env.model.components import components_of
 from polar_env.model.dynamics import storage_from_observation
-from polar_env.model.encoding import action_from_design, channels_from_observation
+from polar_env.model.encoding import Design, channels_from_observation
+from polar_env.model.equivalent import EquivalentProblem
 from polar_env.model.link import received_w
+from polar_env.model.polarization import rounded
 from polar_env.model.scenario import Scenario
 
 
@@ -88,14 +89,27 @@ def best_reward(scenario: Scenario, received: Reception) -> Array:
     return received.reward(scenario, received.best_splits(scenario))
 
 
-def planned(scenario: Scenario, observations: Array) -> tuple[Aligned, Array | None]:
+def settable_alignment(scenario: Scenario, channels: Array) -> Aligned:
+    """`aligned`, with the phases of an end that has its own bits rounded to them."""
+    start, parts = aligned(scenario, channels), components_of(scenario)
+    ends = parts.bs_polarization, parts.user_polarization
+    if all(end.bits == scenario.phase_bits for end in ends):
+        return start
+    by_end = np.split(start.differences, [scenario.num_antennas], axis=-1)
+    differences = np.concatenate([rounded(each, end.bits) for each, end in zip(by_end, ends, strict=True)], axis=-1)
+    return start._replace(differences=differences, rows=start.ports.rows(differences))
+
+
+def planned(problem: EquivalentProblem, observations: Array) -> tuple[Aligned, Array | None]:
     """`rzf`'s polarizations for observations [n, size], and the power of their estimation error, if they have one."""
-    channels, error_w = planning_channels(scenario, channels_from_observation(scenario, observations.astype(float)))
-    return aligned(scenario, channels), error_w
+    scenario, parts = problem.scenario, components_of(problem.scenario)
+    channels, variance = problem.posterior(channels_from_observation(problem.original, observations.astype(float)))
+    error_w = None if variance is None else variance * (scenario.max_power_w * parts.user_polarization.gain)
+    return settable_alignment(scenario, channels), error_w
 
 
-def rzf_actions(scenario: Scenario, start: Aligned, error_w: Array | None) -> Array:
+def rzf_design(scenario: Scenario, start: Aligned, error_w: Array | None) -> Design:
     """What `rzf` does, given what is `planned`."""
     _, differences, tilts, rows = start
     directions = rzf_family(scenario, rows, error_w).directions(rows)
-    return action_from_design(complete(scenario, rows, differences, directions, 1.0, tilts, error_w), scenario)
+    return complete(scenario, rows, differences, directions, 1.0, tilts, error_w)

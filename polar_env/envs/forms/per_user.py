@@ -22,11 +22,10 @@ from polar_env.envs.forms.features import (
 )
 from polar_env.envs.forms.view import GraphLayout, View
 from polar_env.model.components import components_of
-from polar_env.model.encoding import action_from_design
 from polar_env.model.link import received_w
 from polar_env.model.objectives import LEAST_POWER_SHARE
+from polar_env.model.polarization import Polarization, rounded
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
-from polar_env.model.score import quantized
 
 POWER_RANGE = 3.0
 WEIGHT_RANGE = 6.0
@@ -61,8 +60,8 @@ class PerUserView(View):
 
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         super().__init__(scenario, observations)
-        start, self.error_w = planned(scenario, observations)
-        self.start = start
+        start, self.error_w = planned(self.problem, observations)
+        self.start, scenario = start, self.problem.scenario
         nulling = rzf_family(scenario, start.rows, self.error_w)
         if not scenario.sequential:
             self.rzf_reward = best_reward(scenario, at_equal_powers(scenario, start.rows, nulling))
@@ -82,7 +81,7 @@ class PerUserView(View):
         return self.start, self.error_w
 
     def _features(self, observations: Array, error_w: Array) -> Array:
-        scenario, users = self.scenario, self.scenario.num_users
+        scenario, users = self.problem.scenario, self.scenario.num_users
         rows, _, with_users = self.start.ports.parts(self.phasors)
         family, sharper = BeamFamily.of(rows, self.weights), BeamFamily.of(rows, SHARPENING * self.weights)
         gains_w = family.unit_gains_w()
@@ -115,11 +114,11 @@ class PerUserView(View):
         return self.layout.flat(of_users, [off_diagonal(feature) for feature in of_pairs])
 
     def expand(self, actions: Array) -> Array:
-        scenario, users = self.scenario, self.scenario.num_users
+        scenario, users = self.problem.scenario, self.scenario.num_users
         power, weight, split, phase = self._clipped(actions, 4 * users).reshape(-1, users, 4).transpose(2, 0, 1)
         weights, phasors = self.weights * np.exp(WEIGHT_RANGE * weight), self.phasors.copy()
-        if components_of(scenario).user_polarization.turns:
-            phasors[:, -users:] = _settable(scenario, phasors[:, -users:] * phasor(-PHASE_RANGE * phase))
+        if (end := components_of(scenario).user_polarization).turns:
+            phasors[:, -users:] = _settable(end, phasors[:, -users:] * phasor(-PHASE_RANGE * phase))
         phasors = _antennas_updated(scenario, self.start.ports, phasors, weights)
         rows = self.start.ports.parts(phasors)[0]
         directions = BeamFamily.of(rows, weights).directions(rows)
@@ -130,7 +129,7 @@ class PerUserView(View):
             beams = _relevelled(beams, power.mean(1))
         splits = _splits(scenario, *received_w(scenario, rows, beams), design.splits, split)
         design = design._replace(beams=beams * math.sqrt(scenario.max_power_w), splits=splits)
-        return action_from_design(design, scenario)
+        return self.problem.action(design)
 
 
 def _softened(scenario: Scenario, rows: Array, own_w: Array, nulling: Array) -> Array:
@@ -144,27 +143,27 @@ def _softened(scenario: Scenario, rows: Array, own_w: Array, nulling: Array) -> 
     return weights
 
 
-def _settable(scenario: Scenario, phasors: Array) -> Array:
+def _settable(end: Polarization, phasors: Array) -> Array:
     """The nearest phasors that the phase shifters can take."""
-    return phasors if scenario.phase_bits is None else phasor(quantized(scenario, np.angle(phasors)))
+    return phasors if end.bits is None else phasor(rounded(np.angle(phasors), end.bits))
 
 
 def _users_updated(scenario: Scenario, ports: Ports, phasors: Array, weights: Array) -> Array:
-    if not components_of(scenario).user_polarization.turns:
+    if not (end := components_of(scenario).user_polarization).turns:
         return phasors
     rows, _, shifted = ports.parts(phasors)
     gradients, _ = user_gradients(rows, shifted, BeamFamily.of(rows, weights), weights)
     antennas, users = np.split(phasors, [scenario.num_antennas], axis=1)
-    return np.concatenate([antennas, _settable(scenario, updated(users, gradients))], axis=1)
+    return np.concatenate([antennas, _settable(end, updated(users, gradients))], axis=1)
 
 
 def _antennas_updated(scenario: Scenario, ports: Ports, phasors: Array, weights: Array) -> Array:
-    if not components_of(scenario).bs_polarization.turns:
+    if not (end := components_of(scenario).bs_polarization).turns:
         return phasors
     rows, shifted, _ = ports.parts(phasors)
     gradients = antenna_gradients(rows, shifted, BeamFamily.of(rows, weights), weights)
     antennas, users = np.split(phasors, [scenario.num_antennas], axis=1)
-    return np.concatenate([_settable(scenario, updated(antennas, gradients)), users], axis=1)
+    return np.concatenate([_settable(end, updated(antennas, gradients)), users], axis=1)
 
 
 def _relevelled(beams: Array, mean_power: Array) -> Array:

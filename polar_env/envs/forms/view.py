@@ -9,16 +9,18 @@ from gymnasium.spaces import Box, Dict
 
 from polar_env.arrays import Array, clip
 from polar_env.closed_forms.phases import Aligned
-from polar_env.envs.forms.features import planned, rzf_actions
+from polar_env.envs.forms.features import planned, rzf_design
 from polar_env.envs.spaces import action_space, observation_space
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
+from polar_env.model.encoding import action_layout
+from polar_env.model.equivalent import equivalent_problem
 from polar_env.model.scenario import Scenario, ScenarioLike
 from polar_env.model.score import score
 from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 
 FEATURE_LIMIT = 5.0
-SUPPORT = Support(*STANDARD_FIELDS, polarization=POLARIZATION_KINDS, receiver=RECEIVER_KINDS)
+SUPPORT = Support(*STANDARD_FIELDS, polarization=(*POLARIZATION_KINDS, "switchable-slant"), receiver=RECEIVER_KINDS)
 """The scenarios for which the closed forms give the features, splits and power that the forms promise."""
 
 
@@ -76,37 +78,39 @@ class GraphLayout(NamedTuple):
 
 
 class View(ABC):
-    """Full observations [n, size] as one form sees them. Every array that it holds has n rows."""
+    """Full observations [n, size] as one form sees them. Every array that it holds has n rows.
+
+    The smaller forms work on the scenario's `EquivalentProblem`.
+    """
 
     layout: ClassVar[GraphLayout | None] = None
     """How the features divide among users and pairs, if they do."""
     features: Array
     """The form's observations, float32 [n, size]."""
     rzf_reward: Array | None = None
-    """A baseline [n] for learning one-step episodes: what `rzf` earns, once `score_rzf` has seen the true channels.
-
-    Until then it takes the observed channels as true.
-    """
+    """A baseline [n] for learning one-step episodes: what `rzf` would earn if the channels were as observed."""
 
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         self.require(scenario)
-        self.scenario = scenario
+        self.scenario, self.problem = scenario, equivalent_problem(scenario)
 
     @classmethod
     def require(cls, scenario: Scenario) -> None:
         """Refuse a scenario that the form does not handle."""
-        if lacking := SUPPORT.lacks(scenario):
+        if action_layout(scenario).sets_pilots:
+            raise InputError("the compact and per-user forms cannot choose pilots; use the full form or sounding=full")
+        if lacking := SUPPORT.lacks(equivalent_problem(scenario).scenario):
             raise InputError(f"the compact and per-user forms do not handle {lacking}; use the full form")
 
-    def score_rzf(self, observations: Array, channels: Array) -> Self:
-        """Let `rzf_reward` be scored on the true channels, where the observations are only estimates of them."""
-        scenario = self.scenario
-        if self.rzf_reward is not None and scenario.estimation_nmse_db is not None:
-            self.rzf_reward = score(scenario, channels, rzf_actions(scenario, *self._planned(observations))).reward
-        return self
+    def rzf_earns(self, observations: Array, channels: Array) -> Array | None:
+        """`rzf_reward` on the true channels. It tells of them, so it is only for after the decision."""
+        if self.rzf_reward is None or not self.scenario.observes_estimate:
+            return self.rzf_reward
+        design = rzf_design(self.problem.scenario, *self._planned(observations))
+        return score(self.scenario, channels, self.problem.action(design)).reward
 
     def _planned(self, observations: Array) -> tuple[Aligned, Array | None]:
-        return planned(self.scenario, observations)
+        return planned(self.problem, observations)
 
     @classmethod
     @abstractmethod

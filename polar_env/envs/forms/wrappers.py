@@ -68,9 +68,12 @@ class _Form:
         return self._view if self._view.scenario is self._native.scenario else self._look_afresh()
 
     def _look_afresh(self) -> View:
-        observations = np.atleast_2d(self._native.observation)
+        return self._view_of_draws(np.atleast_2d(self._native.observation), self._native.channels)
+
+    def _view_of_draws(self, observations: Array, channels: Array) -> View:
         self._view = self._view_class(self.scenario, observations)
-        return self._view.score_rzf(observations, self._native.channels)
+        self._rzf_earns = self._view.rzf_earns(observations, channels)
+        return self._view
 
     def _shown(self, features: Array) -> Any:
         features = features.copy()
@@ -91,14 +94,15 @@ class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.Record
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._answer(self._look(observation), info)
+        view = self._look(observation)
+        return self._answer(view, view.rzf_reward, info)
 
     def step(self, action: Array) -> tuple[Any, Any, bool, bool, Info]:
         view = self._open_view()
         full = view.expand_one(self._row, checked_action(action, self._action_shape).ravel())
         observation, reward, terminated, truncated, info = self.env.step(full)
         self._require_unchanged("actions", full, self._native.action)
-        features, info = self._answer(view if terminated else self._look(observation), info)
+        features, info = self._answer(view if terminated else self._look(observation), self._rzf_earns, info)
         return features, reward, terminated, truncated, info
 
     def _look(self, observation: Array) -> View:
@@ -109,17 +113,17 @@ class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.Record
             return self._look_afresh()
         block, self._row = self._native.read_ahead
         if block is not self._block or self._view is None or self._view.scenario is not scenario:
-            self._block, self._view = block, self._view_class(scenario, block.observations)
-            self._view.score_rzf(block.observations, block.channels)
+            self._block = block
+            return self._view_of_draws(block.observations, block.channels)
         return self._view
 
     def _look_afresh(self) -> View:
         self._block, self._row = None, 0
         return super()._look_afresh()
 
-    def _answer(self, view: View, info: Info) -> tuple[Any, Info]:
-        if view.rzf_reward is not None:
-            info["rzf_reward"] = float(view.rzf_reward[self._row])
+    def _answer(self, view: View, rzf_reward: Array | None, info: Info) -> tuple[Any, Info]:
+        if rzf_reward is not None:
+            info["rzf_reward"] = float(rzf_reward[self._row])
         return self._shown(view.features[self._row]), info
 
 
@@ -139,37 +143,32 @@ class VectorFormWrapper(_Form, VectorWrapper):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         observations, info = self.env.reset(seed=seed, options=options)
-        self._view = view = self._view_of(observations)
-        return self._shown(view.features), info | self._baseline(view, info)
+        view = self._view_of(observations)
+        return self._shown(view.features), info | self._baseline(view.rzf_reward, info)
 
     def step(self, actions: Array) -> tuple[Any, Array, Array, Array, Info]:
         view = self._open_view()
         full = view.expand(checked_action(actions, self._action_shape).reshape(self.num_envs, -1))
         observations, rewards, terminated, truncated, info = self.env.step(full)
         self._require_unchanged("actions", full, self._native.action)
-        is_same_draw = terminated.all() and "final_obs" not in info
-        self._view = following = view if is_same_draw else self._view_of(observations)
-        if "final_obs" not in info:
-            return (
-                self._shown(following.features),
-                rewards,
-                terminated,
-                truncated,
-                info | self._baseline(following, info),
-            )
-        ended = view if terminated.any() else self._view_class(self._native.ended_scenario, info["final_obs"])
-        baseline = self._baseline(view, info)
-        info |= baseline | {"final_obs": self._shown(ended.features), "final_info": info["final_info"] | baseline}
+        earned = self._rzf_earns
+        following = view if terminated.all() and "final_obs" not in info else self._view_of(observations)
+        if "final_obs" in info:
+            ended = view if terminated.any() else self._view_class(self._native.ended_scenario, info["final_obs"])
+            baseline = self._baseline(earned, info)
+            info |= baseline | {"final_obs": self._shown(ended.features), "final_info": info["final_info"] | baseline}
+        elif earned is not None:  # A row that did not end has only just begun.
+            info |= self._baseline(np.where(terminated, earned, np.asarray(following.rzf_reward)), info)
         return self._shown(following.features), rewards, terminated, truncated, info
 
     def _view_of(self, observations: Array) -> View:
         self._require_unchanged("observations", observations, self._native.observation)
         return self._look_afresh()
 
-    def _baseline(self, view: View, info: Info) -> Info:
-        if view.rzf_reward is None:
+    def _baseline(self, rzf_reward: Array | None, info: Info) -> Info:
+        if rzf_reward is None:
             return {}
-        return {"rzf_reward": view.rzf_reward.copy(), "_rzf_reward": info["_sum_rate"].copy()}
+        return {"rzf_reward": rzf_reward.copy(), "_rzf_reward": info["_sum_rate"].copy()}
 
 
 class Compact(FormWrapper):

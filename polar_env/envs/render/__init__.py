@@ -8,14 +8,17 @@ from polar_env.envs.render.sheet import sheet_for
 from polar_env.envs.scene import Scene
 from polar_env.model.components import components_of
 from polar_env.model.encoding import design_from_action
+from polar_env.model.fields import PILOT_FIELDS
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import Score, score
-from polar_env.model.support import POLARIZATION_KINDS, STANDARD_FIELDS, Support
+from polar_env.model.support import STANDARD_FIELDS, Support
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 from polar_env.plotting import styled
 
-BEAMS_SUPPORT = Support(*STANDARD_FIELDS, "receiver", "antenna_power_dbm", polarization=POLARIZATION_KINDS)
-"""The beam patterns and ellipses assume a half-wavelength grid with one radio chain for each pair of ports."""
+BEAMS_SUPPORT = Support(
+    *STANDARD_FIELDS, *PILOT_FIELDS, "receiver", "antenna_power_dbm", "insertion_loss_db", "polarization"
+)
+"""The beam patterns and ellipses assume a half-wavelength grid."""
 _DRAWING = threading.Lock()
 """Envs share their sheets."""
 
@@ -26,6 +29,8 @@ def frame(scenario: Scenario, scene: Scene) -> Array:
     lacking = BEAMS_SUPPORT.lacks(scenario)
     with _DRAWING, styled(font_size=8):
         box_m = None if scene.positions_m is None else scenario.box_m
+        if box_m and scenario.user_positions_m:
+            box_m = tuple((min(axis), max(axis)) for axis in zip(*scenario.user_positions_m, strict=True))
         sheet = sheet_for(scenario.num_users, box_m, scene.history is not None)
         with sheet.cleared_afterwards():
             if scene.positions_m is None:
@@ -51,6 +56,8 @@ def _headline(scenario: Scenario, scene: Scene, outcome: Score | None) -> str:
     setting = f"K = {scenario.num_users}, N = {scenario.num_antennas}"
     if parts.receiver.switches_time:
         setting += ", time switching"
+    if parts.pilots:
+        setting += f", pilots {parts.pilots.share:.0%}"
     if outcome is None:
         return f"{setting}: waiting for an action"
     reward, verdict = outcome.reward, "feasible" if outcome.feasible else "not feasible"

@@ -44,15 +44,22 @@ def gains(axes: Axes, channels: Channels) -> None:
 
 
 def polarization_vectors(scenario: Scenario, design: Design) -> tuple[Complex, Complex]:
-    """The vectors e [N, 2] and q [K, 2] that a design really applies."""
+    """The vectors e [N, 2] and q [K, 2] that a design really applies.
+
+    Each antenna of a `dual` array has another e for each beam, so e is then [K, N, 2], and holds the beams.
+    """
     parts, antennas = components_of(scenario), scenario.num_antennas
     at_antennas, at_users = design.phases[:antennas], design.phases[antennas:]
-    return parts.bs_polarization.weights(at_antennas).conj(), parts.user_polarization.weights(at_users)
+    receive = parts.user_polarization.weights(at_users)
+    if parts.bs_polarization.chains == 2:
+        return design.beams.reshape(-1, antennas, 2), receive
+    return parts.bs_polarization.weights(at_antennas).conj(), receive
 
 
 def beam_patterns(scenario: Scenario, beams: Beams, transmit: Complex) -> Real:
     """Power radiated by both ports, [beams, x/d, z/d], on even grids of direction cosines from -1 to 1."""
-    ports = (beams[:, None] * transmit.T).reshape(len(beams), 2, scenario.antennas_x, scenario.antennas_z)
+    ports = transmit[: len(beams)].mT if transmit.ndim == 3 else beams[:, None] * transmit.T
+    ports = ports.reshape(len(beams), 2, scenario.antennas_x, scenario.antennas_z)
     points = max(256, 2 * scenario.antennas_x), max(32, 2 * scenario.antennas_z)
     return np.fft.fftshift(squared(np.fft.fft2(ports, points)).sum(1), axes=(1, 2))
 
@@ -70,9 +77,11 @@ def beams(axes: Axes, scenario: Scenario, vectors: Beams, transmit: Complex, pos
 
 
 def ellipses(axes: Axes, transmit: Complex, receive: Complex) -> None:
+    if transmit.ndim == 3:  # Each antenna's strongest beam.
+        transmit = transmit[squared(transmit).sum(-1).argmax(0), np.arange(transmit.shape[1])]
     cycle = np.exp(2j * np.pi * np.linspace(0, 1, 49))
     for top, vectors, colours in ((0.3, transmit[:MOST_DRAWN], ["gray"]), (2.9, receive[:MOST_DRAWN], _COLOURS)):
-        unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        unit = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-30)
         vertical, horizontal = 0.45 * (unit.T[..., None] * cycle).real
         row, column = np.divmod(np.arange(len(vectors))[:, None], _ELLIPSES_A_ROW)
         _curves(axes, column + horizontal, top + 0.95 * row - vertical, colours=colours, linewidths=1)

@@ -11,6 +11,17 @@ from polar_env.arrays import Channels, Real
 from polar_env.model.channels.rician import Geometry, gaussian, polarization_matrix
 from polar_env.model.fields import ScenarioFields
 
+ROLLS = True
+
+
+def port_patterns(scenario: ScenarioFields, uniforms: Real) -> tuple[Real, Real]:
+    cos, sin = np.cos(2 * math.pi * uniforms), np.sin(2 * math.pi * uniforms)
+    roll = np.stack([cos, -sin, sin, cos], -1)
+    # The rows of I ⊗ R are the four entries of W, rolled.
+    entries = np.zeros((*cos.shape, 2, 2, 2, 2), cos.dtype)
+    entries[..., 0, :, 0, :] = entries[..., 1, :, 1, :] = roll = roll.reshape(*cos.shape, 2, 2)
+    return roll, entries.reshape(*cos.shape, 4, 2, 2) * polarization_matrix(scenario).reshape(4, 1, 1)
+
 
 def uniforms_per_user(scenario: ScenarioFields) -> int:
     return 8 * scenario.num_antennas + 1

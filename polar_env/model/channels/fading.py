@@ -1,13 +1,11 @@
 """How a channel model moves within an episode: a part that stays, and Gaussian scattering that fades."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import Channels, Complex, Real, complex_from, squared
+from polar_env.arrays import Channels, Complex, Real, squared
 from polar_env.errors import InputError
-from polar_env.model.channels.rician import Geometry, place_users, polarization_matrix
 from polar_env.model.checks import checked, checked_channels
 from polar_env.model.fields import ScenarioFields
 
@@ -32,7 +30,7 @@ class Fading(NamedTuple):
     positions_m: Real | None = None
     """The users' positions [K, 3], for rendering."""
     antenna_mixing: Complex | None = None
-    """For correlated antennas, a matrix for each user, [K, N, N], that multiplies w along n."""
+    """For correlated antennas, a matrix for each user, [K, N, M], that spreads M independent w over its antennas."""
 
 
 def mean_power(fading: Fading) -> float:
@@ -48,33 +46,10 @@ def checked_fading(scenario: ScenarioFields, fading: Any, title: str) -> Fading:
         raise InputError(f"the fading of {title} must return a polar_env.Fading, got {type(fading).__name__}")
     users, antennas, terms = scenario.num_users, scenario.num_antennas, np.shape(fading.scattering)[1:2] or (1,)
     direct, scattering, positions_m, mixing = fading
+    sources = np.shape(mixing)[2:3] or (antennas,)  # type: ignore[arg-type]
     return Fading(
         checked_channels(direct, scenario.channel_shape, f"the direct part of {title}"),
         checked_channels(scattering, (users, *terms, 2, 2), f"the scattering of {title}"),
         None if positions_m is None else checked(f"the positions of {title}", positions_m, (users, 3)),
-        None if mixing is None else checked_channels(mixing, (users, antennas, antennas), f"the mixing of {title}"),
-    )
-
-
-def kronecker_fading(scenario: ScenarioFields, rng: np.random.Generator) -> Fading:
-    """√μ_k (l·a_kn + s·g_kn) Λ, where g fades."""
-    pattern = polarization_matrix(scenario)
-    return _rician(place_users(scenario, rng.random((1, scenario.num_users, 3))), pattern, pattern[None])
-
-
-def depolarized_fading(scenario: ScenarioFields, rng: np.random.Generator) -> Fading:
-    """√μ_k (l·a_kn·I + s·Λ ⊙ W_kn) R(α_k), where the four entries of W fade."""
-    uniforms = rng.random((1, scenario.num_users, 4))
-    cos, sin = np.cos(2 * math.pi * uniforms[0, :, 3]), np.sin(2 * math.pi * uniforms[0, :, 3])
-    roll = np.stack([cos, -sin, sin, cos], -1).reshape(-1, 1, 2, 2)
-    entries = np.diag(polarization_matrix(scenario).ravel()).reshape(4, 2, 2)
-    return _rician(place_users(scenario, uniforms[..., :3]), roll, entries @ roll)
-
-
-def _rician(geometry: Geometry, direct_ports: Real, scattered_ports: Real) -> Fading:
-    steering = complex_from(*geometry.direct[:, 0])
-    return Fading(
-        steering[..., None, None] * direct_ports,
-        geometry.scattered[0, ..., None, None] * scattered_ports + 0j,
-        geometry.positions_m[0],
+        None if mixing is None else checked_channels(mixing, (users, antennas, *sources), f"the mixing of {title}"),
     )

@@ -6,6 +6,12 @@ from polar_env.arrays import Channels, Real
 from polar_env.model.channels.rician import Geometry, gaussian, polarization_matrix
 from polar_env.model.fields import ScenarioFields
 
+ROLLS = False
+
+
+def port_patterns(scenario: ScenarioFields, uniforms: Real) -> tuple[Real, Real]:
+    return polarization_matrix(scenario), polarization_matrix(scenario)[None]
+
 
 def uniforms_per_user(scenario: ScenarioFields) -> int:
     return 2 * scenario.num_antennas

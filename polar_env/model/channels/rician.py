@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,11 @@ def antenna_phases(antennas_x: int, antennas_z: int) -> Real:
 
 
 def place_users(scenario: ScenarioFields, uniforms: Real) -> Geometry:
-    """Spread users over the box from uniforms [draws, K, 3]; Eq. 3 gives the steering vector."""
-    x, y, z = (
-        low + (high - low) * uniforms[..., axis].astype(np.float64) for axis, (low, high) in enumerate(scenario.box_m)
-    )
+    """Put users at their positions or, by uniforms [draws, K, 3], in the box. Eq. 3 gives the steering vector."""
+    bounds_m: Any = scenario.box_m
+    if scenario.user_positions_m is not None:
+        bounds_m = [(each, each) for each in np.transpose(scenario.user_positions_m)]
+    x, y, z = (low + (high - low) * uniforms[..., axis].astype(np.float64) for axis, (low, high) in enumerate(bounds_m))
     distance = np.maximum(np.sqrt(x * x + y * y + z * z), 1e-30)
     rician = 10 ** (scenario.rician_db / 10)
     scattered = np.maximum(distance, scenario.min_distance_m) ** (-scenario.path_loss_exponent / 2)
