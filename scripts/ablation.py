@@ -1,7 +1,7 @@
 """What the network in `unrolled-gnn` is worth: the same search under tuned constants, on twelve hard scenarios.
 
 Each runs at several efforts, and prints its mean gap to `multistart` beside its mean time. The constants also get
-the best of three lengths of opening, chosen on these very draws, which favours them.
+the best of three lengths of initialisation, chosen on these very draws, which favours them.
 """
 
 import time
@@ -13,8 +13,8 @@ import agents
 from agents.experiments.options import use_threads
 from agents.optimiser import Search
 from agents.optimiser.constants import advised, constant_rule
-from agents.optimiser.search import opening_steps
-from agents.optimiser.starting import Rule
+from agents.optimiser.search import initial_steps
+from agents.optimiser.starts import Rule
 from agents.training.checkpoint import load
 from agents.unrolled.agent import EXPLORING, effort_of
 from agents.unrolled.network import rule_of
@@ -56,8 +56,8 @@ class Case:
         return 100 * lost / (2 * objective - reward), milliseconds
 
     def rule(self, length: float | None) -> Rule:
-        """The network's, or the constants' with an opening of this relative length."""
-        scenario, steps = self.scenario, opening_steps(self.scenario)
+        """The network's, or the constants' with an initialisation of this relative length."""
+        scenario, steps = self.scenario, initial_steps(self.scenario)
         if length is None:
             return rule_of(load("unrolled-gnn", scenario, None).tensors, scenario, steps)
         return constant_rule(scenario.num_users / scenario.num_antennas, round(length * steps))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agents.optimiser.lanes.notation import LANES, exp, in_lanes, log, rotor
+from agents.optimiser.lanes.notation import LANES, exp, in_lanes, log, phasor
 from polar_env.compiling import kernel
 
 PROGRAM = """
@@ -94,7 +94,7 @@ def test_two_kinds_of_cpu_share_no_cache_file():
 def elementary(values, results):
     x, out = in_lanes(values), in_lanes(results)
     for i in range(len(values)):
-        turned = rotor(x[i, 0])
+        turned = phasor(x[i, 0])
         out[i, 0], out[i, 1], out[i, 2], out[i, 3] = exp(x[i, 0]), log(x[i, 1]), turned.real, turned.imag
 
 

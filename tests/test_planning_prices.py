@@ -52,7 +52,7 @@ def test_prices_are_the_reward_plus_the_worth_of_what_is_left(fields, fitted):
 def test_without_storage_the_prices_are_the_one_step_reward():
     scenario = Scenario.load("office", battery_slots=0, buffer_slots=0, **MIXED)
     storage, ones = Storage(np.zeros((1, 4)), scenario.rate_thresholds[None]), np.ones((1, 4))
-    np.testing.assert_allclose(slot_prices(scenario, storage, ones, ones).kinks(), Prices.of(scenario).kinks())
+    np.testing.assert_allclose(slot_prices(scenario, storage, ones, ones).hinges(), Prices.of(scenario).hinges())
 
 
 def test_prices_beyond_the_penalties_are_held_to_them():

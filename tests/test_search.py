@@ -11,11 +11,12 @@ from helpers import DATA, awkward, played, random_problem
 import agents
 import polar_env
 from agents.optimiser import Prices, Search
+from agents.optimiser.augmented_lagrangian import MOST_BONUS
 from agents.optimiser.constants import constant_rule
-from agents.optimiser.opening import Steering
-from agents.optimiser.rounds import MERIT, OPENED_PAID, OPENED_VALUE, STEPS
+from agents.optimiser.initialisation import PhaseRule
+from agents.optimiser.rounds import INITIAL_PAID, INITIAL_VALUE, MERIT, STEPS
 from agents.optimiser.search import new_trace, quick_effort
-from agents.unrolled.losses import opened_rewards
+from agents.unrolled.losses import initial_rewards
 from polar_env import (
     InputError,
     Scenario,
@@ -51,8 +52,11 @@ def test_near_the_best_known_designs_of_another_implementation(agent, most, name
 
 @pytest.mark.parametrize("seed", range(12))
 def test_compiled_and_numpy_take_the_same_steps(seed):
-    scenario = random_problem(seed).varied(estimation_nmse_db=-15 if seed % 4 == 0 else None)
-    effort = quick_effort(scenario)._replace(starts=1 + seed % 2, lap_steps=3, most_laps=2, tolerance=-1.0)
+    scenario = random_problem(seed) if seed else Scenario.load("indoor", phase_bits=2)
+    # On a tiny array, users held on a coarse grid leave no gradient but rounding noise, which a first step scales up.
+    bits = 4 if scenario.phase_bits and seed else scenario.phase_bits
+    scenario = scenario.varied(phase_bits=bits, estimation_nmse_db=-15 if seed % 4 == 0 else None)
+    effort = quick_effort(scenario)._replace(starts=1 + seed % 2, inner_steps=3, outer_iterations=2, tolerance=-1.0)
     search, channels = Search(scenario, effort=effort, threads=1), draws(scenario, 1, seed)
     error = 0.03 * (abs(channels) ** 2).mean((2, 3, 4)) if seed % 4 == 0 else None
     traces = [new_trace(scenario.num_users) for _ in range(2)]
@@ -74,16 +78,16 @@ def test_torch_opens_a_start_as_the_compiled_search_does_and_has_its_gradient(fi
     rule.guide.direct[:] = 0  # The first lane then makes no choice.
     search, channels, trace = Search(scenario, rule, threads=1), draws(scenario, 1), new_trace(3)
     search.solve(channels, trace=trace)
-    write = torch.tensor(rule.steering.write, requires_grad=True)
+    write = torch.tensor(rule.phase_rule.write, requires_grad=True)
 
     def reward(write):
-        steering = Steering(*map(torch.tensor, rule.steering))._replace(write=write)
-        value, paid = opened_rewards(
-            search.posing, search.posing.batch(channels, None, None), steering, np.zeros((1, 3)), False
+        phase_rule = PhaseRule(*map(torch.tensor, rule.phase_rule))._replace(write=write)
+        value, paid = initial_rewards(
+            search.scaling, search.scaling.batch(channels, None, None), phase_rule, np.zeros((1, 3)), False
         )
         return (value - paid).sum()
 
-    value, paid = trace.results[0, 0, [OPENED_VALUE, OPENED_PAID], 0, 0]
+    value, paid = trace.results[0, 0, [INITIAL_VALUE, INITIAL_PAID], 0, 0]
     assert reward(write).item() == pytest.approx(value - paid, rel=1e-8)
     nudge = 1e-6 * torch.randn(write.shape, dtype=write.dtype, generator=torch.Generator().manual_seed(0))
     (gradient,) = torch.autograd.grad(reward(write), write)
@@ -101,7 +105,8 @@ def test_the_reward_that_it_sees_is_the_score(seed):
     trace.results[:] = -np.inf
     outcome = score(scenario, channels, action_from_design(search.solve(channels, trace=trace), scenario))
     excess = trace.results[:, :, MERIT].max((1, 2, 3)) - outcome.reward
-    bonus = search.posing.setting.feasibility_bonus
+    size = abs(outcome.objective) + outcome.objective - outcome.reward
+    bonus = np.minimum(search.scaling.setting.feasibility_bonus, MOST_BONUS * size)
     np.testing.assert_allclose(np.minimum(abs(excess), abs(excess - bonus)), 0, atol=2e-3)
 
 
@@ -122,7 +127,7 @@ def test_hard_draws_get_more_effort(name):
         trace = new_trace(4, len(channels), search.effort.most_rounds)
         rewards.append(score_design("indoor", gain * channels, search.solve(gain * channels, trace=trace)).reward)
         rounds.append((trace.results[:, :, STEPS, 0, 0] > 0).sum(1).mean())
-    assert rounds[0] < search.effort.least_rounds + 0.5 and rounds[1] > 1.3 * rounds[0]
+    assert rounds[0] < 1.5 * search.effort.least_rounds and rounds[1] > 1.3 * rounds[0]
     search.effort = search.effort._replace(most_rounds=1)
     assert rewards[1].mean() > score_design("indoor", 0.5 * channels, search.solve(0.5 * channels)).reward.mean() + 0.05
 

@@ -8,7 +8,7 @@ from helpers import DATA, best_known, played
 
 import agents
 from agents.optimiser.guide import ONE, REGRET, Guide
-from agents.optimiser.rounds import BEFORE, OPENED_PAID, OPENED_VALUE, STEPS
+from agents.optimiser.rounds import BEFORE, INITIAL_PAID, INITIAL_VALUE, STEPS
 from agents.optimiser.search import new_trace
 from agents.train_by_name import recipe_of
 from agents.training.checkpoint import load
@@ -86,7 +86,7 @@ def test_the_guide_is_the_literal_graph_network_and_the_compiled_search_follows_
     advice = literal(overlaps)
     on_torch = advice_on(Guide(*map(torch.tensor, guide)), trace, BEFORE)[:, :, :, 0].permute(2, 3, 0, 1)
     np.testing.assert_allclose(on_torch, advice, atol=1e-9)
-    thresholds = np.moveaxis(agent.search.dice.thresholds[0, :5], -1, 0)
+    thresholds = np.moveaxis(agent.search.randoms.thresholds[0, :5], -1, 0)
     chosen = np.moveaxis(trace.choices[:, 0, :5], -1, 1)
     np.testing.assert_array_equal(chosen, advice[:, :, :5] > thresholds)
     assert abs(advice - literal(0 * overlaps)).max() > 0.05  # The messages matter.
@@ -106,7 +106,7 @@ def test_a_short_training_improves_the_opening_and_teaches_the_guide_when_to_sto
         trace = new_trace(6, len(channels), search.effort.most_rounds)
         search.solve(channels.astype(complex), trace=trace)
         results = trace.results[:, :, :, 0]
-        return np.median(results[:, 0, OPENED_VALUE] - results[:, 0, OPENED_PAID]), (results[..., STEPS, 0] > 0).sum()
+        return np.median(results[:, 0, INITIAL_VALUE] - results[:, 0, INITIAL_PAID]), (results[..., STEPS, 0] > 0).sum()
 
     reward_before, rounds_before = opened_reward_and_rounds()
     for iteration in range(1, 41):
@@ -131,7 +131,7 @@ def test_version_1_weights_earn_no_less_than_they_did(preset, released):
     agent = agents.make("unrolled-gnn", preset, checkpoint=DATA / "formats" / "unrolled-v1.safetensors")
     assert evaluate({"old": agent}, preset, 200).summary["reward"].item() >= released
     ours = UnrolledSolver(Scenario.load(preset), UnrolledOptions(), shipped())
-    assert not np.allclose(agent.search.rule.steering.write, ours.search.rule.steering.write)
+    assert not np.allclose(agent.search.rule.phase_rule.write, ours.search.rule.phase_rule.write)
 
 
 def test_a_version_1_run_resumes():

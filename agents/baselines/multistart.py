@@ -3,29 +3,39 @@
 import math
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
-from agents.base import Options
+from agents.base import Options, Solver
+from agents.baselines.closed_form import Mrt, Rzf, Zf
+from agents.baselines.wmmse import Wmmse, WmmseOptions
 from agents.optimiser import guide
+from agents.optimiser.augmented_lagrangian import MOST_BONUS
 from agents.optimiser.constants import advised, constant_rule
-from agents.optimiser.lanes.notation import LANES
-from agents.optimiser.search import opening_steps, quick_effort, starts_a_lane, step_work
-from agents.optimiser.solver import SearchingSolver
-from polar_env import Scenario
+from agents.optimiser.scaling import SUPPORT
+from agents.optimiser.search import Search, initial_steps, quick_effort, starts_a_lane, step_work
+from polar_env import Design, Scenario, action_from_design, score
+from polar_env.arrays import Channels
+from polar_env.closed_forms.beams import complete
+from polar_env.model.estimation import posterior
 
-WORK, LEAST_STEPS = 2.2e7, 300
+WORK, LEAST_STEPS = 6e7, 300
 """What a draw may take, in the units of `step_work`, and in steps however large the array."""
-LEAST_STARTS, LEAST_OPENING = 36, 18
-"""Nine rounds of plain starts, or fewer rounds that each pick the best of several; and the steps of an opening."""
+LEAST_ROUNDS, MOST_ROUNDS, LEAST_INITIAL_STEPS = 5, 200, 18
+"""The last is the steps of an initialisation."""
+AGREEING, PATIENT_WORK = 16, 3.7e6
+"""Few starts reach the best result where there are many optima. The search waits for this many, for this much work."""
 THOROUGH = {
-    guide.STARVED: {guide.SWITCHING: 1.5, guide.RATE_GAP: 1.0},
-    guide.MUTED: {guide.SWITCHING: 2.0, guide.RATE_GAP: 3.0},
+    guide.IGNORES_HARVEST: {guide.SWITCHING: 1.5, guide.RATE_GAP: 1.0},
+    guide.IGNORES_RATE: {guide.SWITCHING: 2.0, guide.RATE_GAP: 3.0},
     guide.FAVOURED: {guide.RATE_GAP: 1.5},
-    guide.LOOSE: {guide.HARVEST_GAP: 3.0},
+    guide.UNPROTECTED: {guide.HARVEST_GAP: 3.0},
     guide.REGRET: {guide.SWITCHING: 2.0, guide.RATE_GAP: 12.0, guide.HARVEST_GAP: 7.0},
 }
 """Added to the guide's constants. Where users miss their levels, or must choose between decoding and harvesting, there
 are many optima and the best can be rare. The reference then strays further, and searches for longer."""
+DISAGREEMENT = 0.05
+"""`wmmse` costs as much as a short search, so it is tried only where the four best starts differ by more than this."""
 
 
 class MultistartOptions(Options):
@@ -33,23 +43,91 @@ class MultistartOptions(Options):
     """Scales the number of starts, and so the time."""
 
 
-class Multistart(SearchingSolver):
+def thorough_search(scenario: Scenario, options: MultistartOptions) -> Search:
     """The search under its tuned constants, for as many rounds as it takes for the best results to agree."""
+    scale, crowding = options.effort, scenario.num_users / scenario.num_antennas
+    # With more users than antennas, whom to serve is a choice among many, and results that agree prove less.
+    overload = min(max(crowding, 1.0) ** 5, 11.0)
+    effort = quick_effort(scenario)._replace(
+        starts=starts_a_lane(scenario),
+        least_rounds=math.ceil(LEAST_ROUNDS * overload * scale),
+        most_rounds=math.ceil(MOST_ROUNDS * scale),
+        worthwhile=2e-4 / scale,
+        tolerance=2e-4,
+        most_steps=scale * max(WORK / step_work(scenario), LEAST_STEPS),
+        outer_iterations=16,
+        agreeing=math.ceil(AGREEING * scale),
+        patience=scale * PATIENT_WORK / step_work(scenario),
+    )
+    rule = constant_rule(crowding, max(initial_steps(scenario), LEAST_INITIAL_STEPS))
+    return Search(scenario, advised(rule, THOROUGH), effort, options.seed, options.threads)
+
+
+def searchable(scenario: Scenario) -> Scenario:
+    """The scenario with whatever the search does not handle at its default."""
+    fields = dict(scenario)
+    while lacking := SUPPORT.lacks(Scenario.model_construct(None, **fields)):
+        del fields[lacking.partition("=")[0]]
+    return Scenario().varied(**fields)
+
+
+def _stacked(design: Design) -> Design:
+    return Design(*(part[None] for part in design))
+
+
+class Multistart(Solver):
+    """The best of a thorough search and the textbook solvers, or `gradient-ascent` where the search does not apply."""
 
     options_class = MultistartOptions
 
     def __init__(self, scenario: Scenario, options: MultistartOptions) -> None:
-        scale, starts = options.effort, starts_a_lane(scenario)
-        # With more users than antennas, whom to serve is a choice among many, and results that agree prove less.
-        overload = min(max(scenario.num_users / scenario.num_antennas, 1.0) ** 3, 6.0)
-        effort = quick_effort(scenario)._replace(
-            starts=starts,
-            least_rounds=math.ceil(LEAST_STARTS * overload * scale / (LANES * starts**0.5)),
-            most_rounds=math.ceil(100 * scale),
-            worthwhile=2e-4 / scale,
-            tolerance=2e-4,
-            most_steps=scale * max(WORK / step_work(scenario), LEAST_STEPS),
-            most_laps=16,
-        )
-        rule = constant_rule(scenario.num_users / scenario.num_antennas, max(opening_steps(scenario), LEAST_OPENING))
-        super().__init__(scenario, options, advised(rule, THOROUGH), effort)
+        super().__init__(scenario, options)
+        self.ascent, known = None, scenario
+        if SUPPORT.lacks(scenario):
+            from agents.baselines.gradient_ascent import GradientAscent, GradientAscentOptions  # It imports torch.
+
+            starts = math.ceil(GradientAscentOptions().starts * min(options.effort, 64))
+            self.ascent = GradientAscent(scenario, GradientAscentOptions(seed=options.seed, starts=starts))
+            known = searchable(scenario)
+        self.search = thorough_search(known, options)
+        self.threads = self.search.threads
+        self.precoders = [each(known, Options()) for each in (Mrt, Zf, Rzf)]
+        self.wmmse = None if Wmmse.support.lacks(known) else Wmmse(known, WmmseOptions())
+
+    def bytes_per_draw(self) -> int | None:
+        return (self.ascent or super()).bytes_per_draw()
+
+    def solve(self, channels: Channels) -> Design:
+        if self.scenario.estimation_nmse_db is None:
+            design = self._best_known(channels)
+        else:
+            mean, error = posterior(self.scenario, channels)
+            design = self.search.solve(mean, error=error)
+        if self.ascent is None:
+            return design
+        refined, afresh = self.ascent.refine(channels, design), self.ascent.solve(channels)
+        return self._best_of(self.scenario, posterior(self.scenario, channels)[0], refined, _stacked(afresh))
+
+    def _best_known(self, channels: Channels) -> Design:
+        """The search's design, unless a textbook solver's earns more."""
+        scenario, answers = self.search.scenario, self.search.answers(channels)
+        (_, differences, tilts, rows), _ = self.precoders[0].planned(channels)
+        directions = np.stack([each.directions(rows, None) for each in self.precoders])
+        linear = complete(scenario, rows, differences, directions, 1.0, tilts)
+        linear = linear._replace(phases=np.broadcast_to(linear.phases, (len(directions), *linear.phases.shape)))
+        design = self._best_of(scenario, channels, self.search.scaling.design(answers), linear)
+        unsure = answers.leaders[:, 0] - answers.leaders[:, -1] > DISAGREEMENT
+        if self.wmmse and unsure.any():
+            iterated = _stacked(self.wmmse.solve(channels[unsure]))
+            better = self._best_of(scenario, channels[unsure], Design(*(part[unsure] for part in design)), iterated)
+            for part, new in zip(design, better, strict=True):
+                part[unsure] = new
+        return design
+
+    def _best_of(self, scenario: Scenario, channels: Channels, design: Design, rivals: Design) -> Design:
+        """For each draw, the best of a design [n, ...] and its rivals [m, n, ...], as actions really score them."""
+        designs = Design(*(np.concatenate([ours[None], theirs]) for ours, theirs in zip(design, rivals, strict=True)))
+        scored = score(scenario, channels, action_from_design(designs, scenario))
+        bonus = np.minimum(self.search.scaling.setting.feasibility_bonus, MOST_BONUS * abs(scored.objective))
+        best = (scored.reward + bonus * scored.feasible).argmax(0)
+        return Design(*(part[best, np.arange(len(best))] for part in designs))

@@ -1,4 +1,4 @@
-"""The guide of the search. It proposes starts, foretells which will win, and says what another round is worth.
+"""The guide of the search. It proposes starts, predicts which will win, and says what another round is worth.
 
 Its advice is a linear map of each user's features, which holds the tuned constants, plus a graph network on the
 users, which `multistart` leaves out. Users exchange messages in proportion to the overlap of their channels.
@@ -25,9 +25,9 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.lanes.products import product
-from agents.optimiser.powering import essential
+from agents.optimiser.power_allocation import essential
 from agents.optimiser.problem import LEVELS, TOP, Draw, Setting
-from agents.optimiser.workspace import Beams, Channel, Users
+from agents.optimiser.tables import Beams, Channel, Users
 from polar_env.arrays import TINY
 
 (
@@ -44,29 +44,29 @@ from polar_env.arrays import TINY
     FAIRNESS,
     THRIFT,
     SWITCHING,
-    DOUBT,
+    UNCERTAINTY,
     TURNING,
     RATE_NOW,
     RATE_GAP,
     HARVEST_GAP,
     POWER_NOW,
     SPLIT_NOW,
-    IS_OPENED,
+    IS_INITIALISED,
     IS_FIRST,
     ROUNDS,
     RUNNER_UP,
     SPREAD,
     BEHIND,
-    WHIM,
+    NOISE,
     LANE,
-    LANE_BEND,
+    LANE_DISTANCE,
 ) = range(29)
 FEATURES = 29
-LOOSE, STARVED, MUTED, FAVOURED, HELD, INHERITS, PROMISE, REGRET = range(8)
+UNPROTECTED, IGNORES_HARVEST, IGNORES_RATE, FAVOURED, HELD, INHERITS, PROMISE, REGRET = range(8)
 CHOICES, ADVICE = 6, 8
 """The first five are logits: that a start nulls no interference at this user, ignores its harvest, ignores its rate,
 gives it most of the spare power, or keeps its floor of power whatever that costs. The rest count as means over the
-users: the logit that a start begins from the best phases so far; what an opened start will gain; and the logarithm of
+users: the logit that a start begins from the best phases so far; what refining a start will gain; and the logarithm of
 what another round will gain."""
 
 
@@ -81,7 +81,7 @@ class Guide(NamedTuple):
     """[ADVICE, width]."""
 
 
-class Thought(NamedTuple):
+class Activations(NamedTuple):
     own: Table
     messages: Table
     gathered: Table
@@ -90,8 +90,8 @@ class Thought(NamedTuple):
     advice: Table
 
 
-def new_thought(arena: Arena, users: int, width: int) -> Thought:
-    return Thought(
+def new_activations(arena: Arena, users: int, width: int) -> Activations:
+    return Activations(
         matrix(arena, width, users),
         matrix(arena, width, users),
         matrix(arena, 3 * width, users),
@@ -114,7 +114,7 @@ def describe_draw(setting: Setting, draw: Draw, channel: Channel, features: Tabl
     count, pressure = setting.users, 0.0
     for k in down(count):
         gain = channel.gram[k, k].real + TINY
-        demand = draw.needed_input[k] * essential(draw, k) / gain
+        demand = draw.useful_input[k] * essential(draw, k) / gain
         features[DEMAND, k], features[SNR, k] = _level(demand * count), _level(gain / count)
         pressure += summed(at_most(demand, 100.0), k)
         for j in across(count):
@@ -124,18 +124,18 @@ def describe_draw(setting: Setting, draw: Draw, channel: Channel, features: Tabl
         features[ONE, k], features[PRESSURE, k] = 1.0, _level(pressure)
         features[RATE_LEVEL, k], features[WORTH, k] = (
             _bounded(draw.levels[0, k], 3.0),
-            _bounded(draw.rate_worth[k], 1.0),
+            _bounded(draw.rate_weight[k], 1.0),
         )
         features[RATE_PRICE, k] = _bounded(draw.prices[0, k], 10.0)
         features[HARVEST_PRICE, k] = _bounded(draw.prices[LEVELS, k] + draw.prices[TOP, k], 20.0)
         features[CROWDING, k], features[FEWNESS, k] = min(count / setting.antennas, 2.0), count**-0.5
         features[FAIRNESS, k], features[THRIFT, k] = 1.0 * (setting.least_weight > 0), 1.0 * setting.scales_power
         features[SWITCHING, k], features[TURNING, k] = 1.0 * setting.switches_time, 1.0 * setting.turns
-        features[DOUBT, k] = setting.csi_uncertainty**0.5 + _bounded(draw.error[k], 10.0)
+        features[UNCERTAINTY, k] = setting.csi_uncertainty**0.5 + _bounded(draw.error[k], 10.0)
 
 
 def describe_design(setting: Setting, draw: Draw, beams: Beams, users: Users, features: Table, exists: bool) -> None:
-    """The features of a settled design, or zeros if there is none yet."""
+    """The features of a design, or zeros if there is none yet."""
     for k in down(setting.users):
         if exists:
             features[RATE_NOW, k] = 2.0 * _bounded(users.rates[k], 6.0)
@@ -150,38 +150,38 @@ def describe_design(setting: Setting, draw: Draw, beams: Beams, users: Users, fe
                 features[feature, k] = 0.0
 
 
-def advise(guide: Guide, thought: Thought, features: Table, overlaps: Table, users: int) -> None:
-    """Fill `thought.advice`."""
+def advise(guide: Guide, activations: Activations, features: Table, overlaps: Table, users: int) -> None:
+    """Fill `activations.advice`."""
     width = len(guide.read)
-    product(thought.advice, shared(guide.direct), features, ADVICE, FEATURES, users)
+    product(activations.advice, shared(guide.direct), features, ADVICE, FEATURES, users)
     if width == 0:
         return
-    product(thought.own, shared(guide.read), features, width, FEATURES, users)
+    product(activations.own, shared(guide.read), features, width, FEATURES, users)
     for unit in down(width):
         for k in across(users):
-            thought.own[unit, k] = at_least(thought.own[unit, k], 0.0)
-    product(thought.messages, thought.own, overlaps, width, users, users)
-    of_neighbours, of_all = rows_from(thought.gathered, width), rows_from(thought.gathered, 2 * width)
+            activations.own[unit, k] = at_least(activations.own[unit, k], 0.0)
+    product(activations.messages, activations.own, overlaps, width, users, users)
+    of_neighbours, of_all = rows_from(activations.gathered, width), rows_from(activations.gathered, 2 * width)
     for unit in down(width):
         total = 0.0
         for k in across(users):
-            total += summed(thought.own[unit, k], k)
+            total += summed(activations.own[unit, k], k)
         for k in across(users):
-            thought.gathered[unit, k], of_all[unit, k] = thought.own[unit, k], total * (1.0 / users)
-            of_neighbours[unit, k] = _bounded(thought.messages[unit, k], 1.0)
-    product(thought.hidden, shared(guide.mix), thought.gathered, width, 3 * width, users)
+            activations.gathered[unit, k], of_all[unit, k] = activations.own[unit, k], total * (1.0 / users)
+            of_neighbours[unit, k] = _bounded(activations.messages[unit, k], 1.0)
+    product(activations.hidden, shared(guide.mix), activations.gathered, width, 3 * width, users)
     for unit in down(width):
         for k in across(users):
-            thought.hidden[unit, k] = at_least(thought.hidden[unit, k], 0.0)
-    product(thought.learned, shared(guide.write), thought.hidden, ADVICE, width, users)
+            activations.hidden[unit, k] = at_least(activations.hidden[unit, k], 0.0)
+    product(activations.learned, shared(guide.write), activations.hidden, ADVICE, width, users)
     for item in down(ADVICE):
         for k in across(users):
-            thought.advice[item, k] = thought.advice[item, k] + thought.learned[item, k]
+            activations.advice[item, k] = activations.advice[item, k] + activations.learned[item, k]
 
 
-def consensus(thought: Thought, item: int, users: int) -> Lanes:
+def consensus(activations: Activations, item: int, users: int) -> Lanes:
     """One item of advice, as a mean over the users."""
     total = 0.0
     for k in across(users):
-        total += summed(thought.advice[item, k], k)
+        total += summed(activations.advice[item, k], k)
     return total * (1.0 / users)

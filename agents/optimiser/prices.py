@@ -37,10 +37,10 @@ class Prices(NamedTuple):
         harvest_levels[..., 1], harvest_prices[..., 1] = scenario.harvest_thresholds_w > 0, scenario.harvest_penalty
         return cls(scenario.rate_weights[None], rate_levels, rate_prices, harvest_levels, harvest_prices)
 
-    def kinks(self) -> tuple[Real, Real]:
-        """Levels and prices [n, 4, K] in the search's order, with 0 for both where a kink has no effect.
+    def hinges(self) -> tuple[Real, Real]:
+        """Levels and prices [n, 4, K] in the search's order, with 0 for both where a hinge has no effect.
 
-        Of the rate's kinks the lower comes first, and of the harvest's the higher comes last.
+        Of the rate's hinges the lower comes first, and of the harvest's the higher comes last.
         """
         levels = np.stack([self.rate_levels, self.harvest_levels], 1, dtype=np.float64).swapaxes(2, 3)
         prices = np.stack([self.rate_prices, self.harvest_prices], 1, dtype=np.float64).swapaxes(2, 3)

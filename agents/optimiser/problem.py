@@ -9,11 +9,11 @@ from typing import NamedTuple
 from agents.optimiser.lanes.notation import Table
 
 LEVELS = 2
-"""The kinks in the value of a user's rate, and in that of its harvest."""
+"""The hinges in the value of a user's rate, and in that of its harvest."""
 RATE, HARVEST = 0, 1
 """A user's two sides."""
 TOP = 2 * LEVELS - 1
-"""The kink at the higher level of the harvest, above which more is worth nothing."""
+"""The hinge at the higher level of the harvest, above which more is worth nothing."""
 
 
 class Setting(NamedTuple):
@@ -34,8 +34,8 @@ class Setting(NamedTuple):
     """Whether the channels are estimates, so that the mean reward is what counts."""
     turns: bool
     tilts: bool
-    grid_step: float
-    """Between the phases that the shifters can make; 0 if they are continuous."""
+    on_grid: bool
+    """Whether some phase shifters are not continuous."""
     scales_power: bool
     sum_weight: float
     least_weight: float
@@ -50,7 +50,7 @@ class Setting(NamedTuple):
     values_harvest: bool
     """Whether that objective depends on the harvest, so that no level of it is full."""
     feasibility_bonus: float
-    """How much a design that pays no penalty is preferred by."""
+    """The most that a design which pays no penalty is preferred by."""
 
 
 class Nodes(NamedTuple):
@@ -62,7 +62,11 @@ class Nodes(NamedTuple):
     turns: Table
     tilts: Table
     """1 where that angle is free, and 0 where it is fixed."""
+    grid_step: Table
+    """Between the phases that its shifter can make; 0 if it is continuous."""
     is_user: Table
+    index: Table
+    """From 1."""
 
 
 class Draw(NamedTuple):
@@ -75,34 +79,41 @@ class Draw(NamedTuple):
     """The conjugated channel [K, N] from each base-station port to each user port, at the whole power budget."""
     error: Table
     """The power that a user receives through the error of its estimate, from a beam with the whole budget."""
-    rate_worth: Table
+    rate_weight: Table
     needed_input: Table
     """The harvester's input that gives the top level of the harvest."""
+    useful_input: Table
+    """That input, or the one at which the harvester saturates if that is less."""
     harvest_yield: Table
     """The harvest for each unit that the harvester's curve gives out."""
     levels: Table
     prices: Table
     """[2·LEVELS, K]: each unit by which the rate (first) or the harvest falls short of a level costs its price."""
-    kinks: Table
+    hinges: Table
     """[2·LEVELS]: 1 where any user has a price, and otherwise 0."""
     curve: Table
     """The logarithm of the harvester's output, on an even grid of the logarithm of its input."""
     exchange: Table
     """Where a user's own objective finds its arguments and leaves its results."""
+    interrupted: Table
+    """[1]: another thread sets it to 1 to end the search."""
 
 
 class Effort(NamedTuple):
-    """How long the search goes on. A round refines four starts, in laps of steps."""
+    """How long the search goes on. A round refines four starts, in outer iterations of L-BFGS steps."""
 
     starts: int
-    """The starts that each lane opens in a round, of which it refines the most promising."""
+    """The starts that each lane initialises in a round, of which it refines the most promising."""
     least_rounds: int
     most_rounds: int
     worthwhile: float
     """Another round must be expected to gain this share of the reward's size."""
     tolerance: float
-    """Another lap or step must be able to gain this share."""
+    """Another outer iteration or step must be able to gain this share."""
     most_steps: float
-    """Of all rounds together. An opening's step counts as half."""
-    lap_steps: int
-    most_laps: int
+    """Of all rounds together. An initialisation's step counts as half."""
+    inner_steps: int
+    outer_iterations: int
+    agreeing: int = 0
+    patience: float = 0.0
+    """It also goes on until that many starts have reached the best result, or it has taken this many steps."""

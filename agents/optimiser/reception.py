@@ -1,14 +1,14 @@
 """One user's rate and harvest (Eqs. 8 to 11), and their derivatives.
 
 The split is not a variable of its own. With h the split that just fills the harvest and s ≥ 0 a slack, it is the root
-of ζ(ζ - h) = s(1 - h). So no split harvests more than is worth anything, and the reward has no kink there.
+of ζ(ζ - h) = s(1 - h). So no split harvests more than is worth anything, and the reward has no hinge there.
 """
 
 from typing import NamedTuple
 
 from agents.optimiser.lanes.notation import Index, Lanes, at_most, clip, exp, log, looked_up, rounded, sqrt, where
 from agents.optimiser.problem import HARVEST, TOP, Draw, Setting
-from agents.optimiser.workspace import Users
+from agents.optimiser.tables import Users
 from polar_env.arrays import TINY
 from polar_env.compiling import inlined
 from polar_env.units import BITS_PER_NAT
@@ -21,14 +21,14 @@ class Reception(NamedTuple):
     rate: Lanes
     harvest: Lanes
     rate_by_signal: Lanes
-    rate_by_background: Lanes
+    rate_by_interference: Lanes
     rate_by_split: Lanes
     """These three each hold the other two variables still."""
     harvest_by_power: Lanes
     harvest_by_split: Lanes
     split_by_power: Lanes
     split_by_slack: Lanes
-    split_bend: Lanes
+    split_curvature: Lanes
     """The split's second derivative in the received power."""
 
 
@@ -63,7 +63,7 @@ def harvester(setting: Setting, draw: Draw, power: Lanes) -> tuple[Lanes, Lanes]
 @inlined
 def demand_of(setting: Setting, draw: Draw, users: Users, k: Index) -> tuple[Lanes, Lanes]:
     """The share of the power or the time that a full harvest takes, and how fast its logarithm falls with the power."""
-    power = users.signal[k] + users.background[k]
+    power = users.signal[k] + users.interference_noise[k]
     if setting.switches_time:
         output, slope = harvester(setting, draw, power)
         return draw.levels[TOP, k] / (draw.harvest_yield[k] * output + TINY), slope / (output + TINY)
@@ -75,7 +75,7 @@ def allowed(setting: Setting, users: Users, k: Index, demand: Lanes) -> Lanes:
     """1 - h: the most that the search lets the harvester take."""
     if setting.values_harvest:
         return MOST_DEMAND + 0.0 * demand
-    return at_most(demand * users.heed[HARVEST, k] * users.headroom[k], MOST_DEMAND)
+    return at_most(demand * users.active[HARVEST, k] * users.headroom[k], MOST_DEMAND)
 
 
 def slack_for(split: Lanes, demand: Lanes) -> Lanes:
@@ -84,15 +84,15 @@ def slack_for(split: Lanes, demand: Lanes) -> Lanes:
 
 
 @inlined
-def useful_and_clutter(setting: Setting, users: Users, k: Index) -> tuple[Lanes, Lanes]:
+def sinr_terms(setting: Setting, users: Users, k: Index) -> tuple[Lanes, Lanes]:
     """The SINR's numerator and denominator before the split, after the loss ξ = δ·signal."""
     lost = setting.csi_uncertainty * users.signal[k]
-    return users.signal[k] - lost, users.background[k] + (setting.users - 1) * lost
+    return users.signal[k] - lost, users.interference_noise[k] + (setting.users - 1) * lost
 
 
 @inlined
 def receive(setting: Setting, draw: Draw, users: Users, k: Index, slack: Lanes) -> Reception:
-    power = users.signal[k] + users.background[k]
+    power = users.signal[k] + users.interference_noise[k]
     demand, fall = demand_of(setting, draw, users, k)
     demand = allowed(setting, users, k, demand)
     fall = where(demand < MOST_DEMAND, fall, 0.0)
@@ -102,10 +102,10 @@ def receive(setting: Setting, draw: Draw, users: Users, k: Index, slack: Lanes) 
     rest = demand * (1.0 - slack) / (split + demand)
     per_root, filling_by_power = 1.0 / root, demand * fall
 
-    useful, clutter = useful_and_clutter(setting, users, k)
+    useful, unwanted = sinr_terms(setting, users, k)
     whole = 1.0 + 0.0 * split
     of_power, of_time = (whole, split) if setting.switches_time else (split, whole)
-    floor = of_power * clutter + setting.decoder_noise
+    floor = of_power * unwanted + setting.decoder_noise
     per_floor, decoded = 1.0 / floor, of_power * useful
     capacity = BITS_PER_NAT * log(1.0 + decoded * per_floor)
     slope = of_time * BITS_PER_NAT * per_floor / (floor + decoded)
@@ -120,7 +120,7 @@ def receive(setting: Setting, draw: Draw, users: Users, k: Index, slack: Lanes) 
         split,
         of_time * capacity,
         harvest * draw.harvest_yield[k],
-        slope * of_power * (of_power * users.background[k] + setting.decoder_noise) * kept,
+        slope * of_power * (of_power * users.interference_noise[k] + setting.decoder_noise) * kept,
         -slope * of_power * decoded,
         rate_by_split,
         gain * rest * draw.harvest_yield[k],

@@ -3,16 +3,17 @@
 import math
 from typing import Any, NamedTuple
 
+from agents.optimiser.augmented_lagrangian import NOTHING, Answer, refine, size_of
 from agents.optimiser.guide import (
     BEHIND,
     INHERITS,
     IS_FIRST,
-    IS_OPENED,
+    IS_INITIALISED,
+    NOISE,
     REGRET,
     ROUNDS,
     RUNNER_UP,
     SPREAD,
-    WHIM,
     advise,
     consensus,
     describe_design,
@@ -26,22 +27,27 @@ from agents.optimiser.lanes.notation import (
     average,
     clip,
     down,
+    highest,
     in_lanes,
     lane,
     log,
     shared,
+    where,
 )
-from agents.optimiser.polarizing import polarize
+from agents.optimiser.phase_update import effective_channel
 from agents.optimiser.problem import Draw, Effort, Nodes, Setting
-from agents.optimiser.refining import NOTHING, Answer, refine, size_of
-from agents.optimiser.starting import Dice, Rule, choose, first_phases, open_starts
-from agents.optimiser.work import Work, new_work
+from agents.optimiser.random_numbers import RandomNumbers
+from agents.optimiser.starts import Rule, choose, choose_service, first_phases, follow_choices, initialise_starts
+from agents.optimiser.tables import FULL_SERVICE
+from agents.optimiser.workspace import Workspace, new_workspace
 
-BEFORE, OPENED = 0, 1
+BEFORE, INITIALISED = 0, 1
 """The two moments of a round at which the guide is asked."""
-OPENED_VALUE, OPENED_PAID, MERIT, SIZE, STEPS = range(5)
+INITIAL_VALUE, INITIAL_PAID, MERIT, SIZE, STEPS = range(5)
 RESULTS = 5
 LEAST_GAP = 1e-5
+AGREEMENT = 2.5
+"""Two results agree if they differ by less than this many tolerances."""
 
 
 class Trace(NamedTuple):
@@ -63,14 +69,16 @@ class Batch(NamedTuple):
     ports: Any
     """[draws, 4, K, N]."""
     errors: Any
-    worths: Any
+    weights: Any
     needed_inputs: Any
+    useful_inputs: Any
     levels: Any
     prices: Any
     yields: Any
-    kinks: Any
+    hinges: Any
     curve: Any
     exchange: Any
+    interrupted: Any
 
 
 def _row(array: Any, index: int) -> Any:
@@ -85,19 +93,29 @@ def draw_of(batch: Batch, index: int) -> Draw:
         shared(ports[2]),
         shared(ports[3]),
         shared(_row(batch.errors, index)),
-        shared(_row(batch.worths, index)),
+        shared(_row(batch.weights, index)),
         shared(_row(batch.needed_inputs, index)),
+        shared(_row(batch.useful_inputs, index)),
         shared(batch.yields),
         shared(_row(batch.levels, index)),
         shared(_row(batch.prices, index)),
-        shared(_row(batch.kinks, index)),
+        shared(_row(batch.hinges, index)),
         shared(batch.curve),
         in_lanes(batch.exchange),
+        shared(batch.interrupted),
     )
 
 
 def nodes_of(table: Any) -> Nodes:
-    return Nodes(shared(table[0]), shared(table[1]), shared(table[2]), shared(table[3]), shared(table[4]))
+    return Nodes(
+        shared(table[0]),
+        shared(table[1]),
+        shared(table[2]),
+        shared(table[3]),
+        shared(table[4]),
+        shared(table[5]),
+        shared(table[6]),
+    )
 
 
 def _gap_level(gap: Lanes, size: float) -> Lanes:
@@ -105,17 +123,17 @@ def _gap_level(gap: Lanes, size: float) -> Lanes:
 
 
 def _describe_progress(
-    users: int, features: Table, moment: int, whims: Table, done: int, leaders: Any, merits: Lanes, size: float
+    users: int, features: Table, moment: int, noise_features: Table, done: int, leaders: Any, merits: Lanes, size: float
 ) -> None:
     known = 1.0 * (done > 0 and moment == BEFORE)
     for k in down(users):
-        features[IS_OPENED, k], features[IS_FIRST, k] = 1.0 * (moment == OPENED), 1.0 * (done == 0)
+        features[IS_INITIALISED, k], features[IS_FIRST, k] = 1.0 * (moment == INITIALISED), 1.0 * (done == 0)
         features[ROUNDS, k] = 0.5 * math.log(max(done, 1))
         features[RUNNER_UP, k] = known * _gap_level(leaders[0] - leaders[1], size)
         features[SPREAD, k] = known * _gap_level(leaders[0] - leaders[LANES - 1], size)
         features[BEHIND, k] = known * _gap_level(leaders[0] - merits, size)
-        for whim in range(3):
-            features[WHIM + whim, k] = whims[whim, 0]
+        for noise in range(3):
+            features[NOISE + noise, k] = noise_features[noise, 0]
 
 
 def _rank(leaders: Any, merits: Lanes) -> None:
@@ -132,45 +150,54 @@ def _search(
     draw: Draw,
     rule: Rule,
     effort: Effort,
-    dice: Dice,
-    work: Work,
+    randoms: RandomNumbers,
+    work: Workspace,
     trace: Trace,
     answer: Answer,
-    leaders: Any,
 ) -> None:
-    count, size, steps = setting.users, 1.0, 0.0
-    merits = 0.0 * work.turns[0]
+    count, size, steps, leaders = setting.users, 1.0, 0.0, answer.leaders
+    merits, agreeing = 0.0 * work.turns[0], 0.0
     for place in range(LANES):
         leaders[place] = NOTHING
-    first_phases(setting, nodes, draw, work, in_lanes(dice.phases[0, 0]), merits)
-    polarize(setting, draw, work.point, work.channel)
+    for k in down(count):
+        work.best_service[k] = FULL_SERVICE
+    first_phases(setting, nodes, draw, work, in_lanes(randoms.phases[0, 0]), in_lanes(randoms.variants[0]), merits)
+    effective_channel(setting, draw, work.point, work.channel)
     for done in range(effort.most_rounds):
         features, overlaps = _row(trace.features, done), _row(trace.overlaps, done)
         for moment in range(2):
-            whims = in_lanes(dice.whims[done])
-            _describe_progress(count, in_lanes(features[moment]), moment, whims, done, leaders, merits, size)
+            noise_features = in_lanes(randoms.noise_features[done])
+            _describe_progress(count, in_lanes(features[moment]), moment, noise_features, done, leaders, merits, size)
         describe_draw(setting, draw, work.channel, in_lanes(features[BEFORE]), in_lanes(overlaps[BEFORE]))
         describe_design(setting, draw, work.beams, work.users, in_lanes(features[BEFORE]), done > 0)
-        advise(rule.guide, work.thought, in_lanes(features[BEFORE]), in_lanes(overlaps[BEFORE]), count)
-        regret = average(consensus(work.thought, REGRET, count))
-        if done >= effort.least_rounds and regret < math.log(effort.worthwhile):
+        advise(rule.guide, work.activations, in_lanes(features[BEFORE]), in_lanes(overlaps[BEFORE]), count)
+        regret = average(consensus(work.activations, REGRET, count))
+        agreed = agreeing >= effort.agreeing or steps >= effort.patience
+        if done >= effort.least_rounds and agreed and regret < math.log(effort.worthwhile):
             return
 
         choices, results = in_lanes(_row(trace.choices, done)), in_lanes(_row(trace.results, done))
-        choose(setting, draw, work, in_lanes(dice.thresholds[done]), choices)
-        inherits = choices[INHERITS, 0] * (1.0 * (leaders[0] > NOTHING))
-        opened, linked = in_lanes(features[OPENED]), in_lanes(overlaps[OPENED])
-        value, paid = open_starts(setting, nodes, draw, rule, effort, work, dice.phases[done], inherits, opened, linked)
-        steps += 0.5 * effort.starts * len(rule.steering.rates)
+        choose(setting, work, in_lanes(randoms.thresholds[done]), choices)
+        inherits, variants = choices[INHERITS, 0] * (1.0 * (leaders[0] > NOTHING)), in_lanes(randoms.variants[done])
+        choose_service(setting, draw, work, in_lanes(randoms.factors[done]), variants, inherits)
+        follow_choices(setting, draw, work, choices)
+        initial_reward, linked = in_lanes(features[INITIALISED]), in_lanes(overlaps[INITIALISED])
+        value, paid = initialise_starts(
+            setting, nodes, draw, rule, effort, work, randoms.phases[done], variants, inherits, initial_reward, linked
+        )
+        steps += 0.5 * effort.starts * len(rule.phase_rule.rates)
         left = effort.most_steps - steps
         merits, size, taken = refine(
             setting, nodes, draw, effort, work, answer, leaders[0], value - paid, size_of(value, paid), left
         )
         steps += taken
+        near = AGREEMENT * effort.tolerance * size
+        agreeing *= highest(merits) < leaders[0] + near
         _rank(leaders, merits)
-        results[OPENED_VALUE, 0], results[OPENED_PAID, 0], results[MERIT, 0] = value, paid, merits
+        agreeing += LANES * average(where(merits > leaders[0] - near, 1.0, 0.0))
+        results[INITIAL_VALUE, 0], results[INITIAL_PAID, 0], results[MERIT, 0] = value, paid, merits
         results[SIZE, 0], results[STEPS, 0] = size, steps
-        if steps * (done + 2) > effort.most_steps * (done + 1):
+        if steps * (done + 2) > effort.most_steps * (done + 1) or draw.interrupted[0]:
             return
 
 
@@ -180,18 +207,19 @@ def search_batch(
     batch: Batch,
     rule: Rule,
     effort: Effort,
-    dice: Dice,
+    randoms: RandomNumbers,
     memory: Any,
-    leaders: Any,
     trace: Trace,
     answers: Answer,
     first: int,
     stop: int,
 ) -> None:
     """Search the draws from `first` up to `stop`, and fill their rows of `answers`."""
-    nodes, width = nodes_of(node_table), rule.steering.write.shape[1]
-    work = new_work(arena_in(memory), setting.users, setting.antennas, width, len(rule.guide.read))
+    nodes, width = nodes_of(node_table), rule.phase_rule.write.shape[1]
+    work = new_workspace(arena_in(memory), setting.users, setting.antennas, width, len(rule.guide.read))
     for i in range(first, stop):
+        if batch.interrupted[0]:
+            return
         own = Trace(_row(trace.features, i), _row(trace.overlaps, i), _row(trace.choices, i), _row(trace.results, i))
-        answer = Answer(answers.beams[i], answers.phases[i], answers.tilts[i], answers.splits[i])
-        _search(setting, nodes, draw_of(batch, i), rule, effort, dice, work, own, answer, leaders)
+        answer = Answer(answers.beams[i], answers.phases[i], answers.tilts[i], answers.splits[i], answers.leaders[i])
+        _search(setting, nodes, draw_of(batch, i), rule, effort, randoms, work, own, answer)

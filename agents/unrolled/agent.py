@@ -5,23 +5,25 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from agents.base import Solver
 from agents.optimiser import guide
 from agents.optimiser.constants import advised
 from agents.optimiser.lanes.notation import LANES
 from agents.optimiser.problem import Effort
-from agents.optimiser.search import opening_steps, quick_effort, starts_a_lane, step_work
-from agents.optimiser.solver import SearchingSolver
-from agents.optimiser.starting import Dice
+from agents.optimiser.random_numbers import RandomNumbers
+from agents.optimiser.search import Search, initial_steps, quick_effort, starts_a_lane, step_work
 from agents.training.checkpoint import TrainedOptions, load
 from agents.training.weights_file import Checkpoint
 from agents.unrolled.network import Weights, initial_weights, is_version_1, migrated, rule_of
-from polar_env import InputError, Scenario
+from polar_env import Design, InputError, Scenario
+from polar_env.arrays import Channels
+from polar_env.model.estimation import posterior
 
 NAME = "unrolled-gnn"
 WORTHWHILE, COST_EXPONENT = 2.75e-6, 0.75
 """A second round must be expected to gain this share of the reward, times the work of a step to this power."""
 EXPLORING = {
-    guide.LOOSE: {guide.ONE: 2.0},
+    guide.UNPROTECTED: {guide.ONE: 2.0},
     guide.REGRET: {guide.ONE: -2.5, guide.ROUNDS: 2.5, guide.PRESSURE: 2, guide.HARVEST_PRICE: 3, guide.CROWDING: 1},
 }
 """Added to the guide's advice when acting, and chosen on validation draws. Training plays down large gains, which are
@@ -33,14 +35,14 @@ class UnrolledOptions(TrainedOptions):
     starts: Annotated[int, Field(ge=1, le=1024)] | None = None
     """A fixed number of starts for each draw; by default the network says when to stop."""
     layers: Annotated[int, Field(ge=1, le=1000)] | None = None
-    """The steps with which the network opens each start; by default 4 more than the users, up to 16."""
+    """The steps with which the network initialises each start; by default 4 more than the users, up to 16."""
 
 
 def effort_of(scenario: Scenario, starts: int | None = None) -> Effort:
     if starts is None:
         worthwhile = WORTHWHILE * step_work(scenario) ** COST_EXPONENT
         return quick_effort(scenario)._replace(
-            starts=starts_a_lane(scenario), most_rounds=24, most_laps=20, worthwhile=worthwhile
+            starts=starts_a_lane(scenario), most_rounds=24, outer_iterations=20, worthwhile=worthwhile
         )
     rounds = -(-starts // LANES)
     return quick_effort(scenario)._replace(starts=1, least_rounds=rounds, most_rounds=rounds, most_steps=np.inf)
@@ -56,14 +58,22 @@ def weights_in(checkpoint: Checkpoint, scenario: Scenario) -> Weights:
     return weights
 
 
-class UnrolledSolver(SearchingSolver):
+class UnrolledSolver(Solver):
     """The search, steered by the network with the given weights."""
 
     def __init__(self, scenario: Scenario, options: UnrolledOptions, weights: Weights) -> None:
-        rule = advised(rule_of(weights, scenario, options.layers or opening_steps(scenario)), EXPLORING)
-        super().__init__(scenario, options, rule, effort_of(scenario, options.starts))
+        rule = advised(rule_of(weights, scenario, options.layers or initial_steps(scenario)), EXPLORING)
+        super().__init__(scenario, options)
+        self.search = Search(scenario, rule, effort_of(scenario, options.starts), options.seed, options.threads)
+        self.threads = self.search.threads
         if options.starts and options.starts < LANES:  # The spare lanes repeat the others.
-            self.search.dice = Dice(*(each.take(np.arange(LANES) % options.starts, -1) for each in self.search.dice))
+            self.search.randoms = RandomNumbers(
+                *(each.take(np.arange(LANES) % options.starts, -1) for each in self.search.randoms)
+            )
+
+    def solve(self, channels: Channels) -> Design:
+        mean, error = posterior(self.scenario, channels)
+        return self.search.solve(mean, error=None if self.scenario.estimation_nmse_db is None else error)
 
 
 class UnrolledGnn(UnrolledSolver):

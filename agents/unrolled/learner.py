@@ -5,21 +5,21 @@ import math
 import torch
 
 from agents.optimiser.rounds import MERIT, Trace
-from agents.optimiser.search import Search, new_trace, opening_steps
+from agents.optimiser.search import Search, initial_steps, new_trace
 from agents.training.gradient import GradientLearner
 from agents.training.spread import draw_scenario, validation_spread
 from agents.training.torch_state import group, load_weights
 from agents.training.weights_file import Checkpoint
 from agents.unrolled.agent import UnrolledOptions, UnrolledSolver, effort_of, weights_in
-from agents.unrolled.losses import guide_loss, opened_rewards, opening_gain
+from agents.unrolled.losses import guide_loss, initial_rewards, initialisation_gain
 from agents.unrolled.network import (
-    OPENING_WEIGHTS,
+    PHASE_WEIGHTS,
     guide_of,
     initial_weights,
     is_version_1,
     migrated,
+    phase_rule_of,
     rule_of,
-    steering_of,
 )
 from agents.unrolled.recipe import UnrolledRecipe, bytes_per_draw
 from polar_env import Scenario, channels_from_observation
@@ -29,8 +29,8 @@ from polar_env.model.estimation import posterior
 
 STEPS_A_ROUND, LEAST_ROUNDS, MOST_ROUNDS = 100, 2, 8
 """Training runs as many rounds as the agent could afford, whatever the guide expects of them."""
-OPENING_EVERY, OPENING_RATE = 4, 0.25
-"""The opening learns at every fourth iteration, at this share of the rate: its gradient is dearer, and less noisy."""
+PHASE_EVERY, PHASE_RATE = 4, 0.25
+"""The phase rule learns at every fourth iteration, at this share of the rate: its gradient is dear, and less noisy."""
 
 
 class UnrolledLearner(GradientLearner):
@@ -44,8 +44,8 @@ class UnrolledLearner(GradientLearner):
         self, scenario: Scenario, recipe: UnrolledRecipe, device: str, pool: Pool | None, start: Checkpoint | None
     ) -> None:
         super().__init__(scenario, recipe, device, pool, start)
-        of_guide = [weight for name, weight in self.network.items() if name not in OPENING_WEIGHTS]
-        groups = [{"params": of_guide}, {"params": [self.network[name] for name in OPENING_WEIGHTS]}]
+        of_guide = [weight for name, weight in self.network.items() if name not in PHASE_WEIGHTS]
+        groups = [{"params": of_guide}, {"params": [self.network[name] for name in PHASE_WEIGHTS]}]
         self.optimiser = torch.optim.Adam(groups, betas=self.betas)
 
     def bytes_per_draw(self, scenario: Scenario) -> int:
@@ -60,7 +60,7 @@ class UnrolledLearner(GradientLearner):
         load_weights(self.network, weights_in(start, self.scenario))
 
     def restore(self, state: dict[str, Array]) -> None:
-        """A version 1 run goes on from its opening, with Adam's moments begun afresh."""
+        """A version 1 run goes on from its initialisation, with Adam's moments begun afresh."""
         if is_version_1(stored := group(state, "network")):
             load_weights(self.network, migrated(stored, self.weights()))
         else:
@@ -76,11 +76,11 @@ class UnrolledLearner(GradientLearner):
         effort = effort_of(scenario)
         rounds = min(max(round(effort.most_steps / STEPS_A_ROUND), LEAST_ROUNDS), MOST_ROUNDS)
         effort = effort._replace(least_rounds=rounds, most_rounds=rounds, most_steps=math.inf)
-        steps = opening_steps(scenario)
+        steps = initial_steps(scenario)
         search = Search(scenario, rule_of(self.weights(), scenario, steps), effort, int(rng.integers(2**63)), threads=1)
         trace = new_trace(scenario.num_users, count, rounds)
         for i in range(count):  # Each draw makes its own random choices, so that their effects can be told apart.
-            search.dice = search.dice._replace(thresholds=rng.logistic(size=search.dice.thresholds.shape))
+            search.randoms = search.randoms._replace(thresholds=rng.logistic(size=search.randoms.thresholds.shape))
             own = slice(i, i + 1)
             search.solve(
                 channels[own], None, None if error is None else error[own], trace=Trace(*(x[own] for x in trace))
@@ -88,12 +88,12 @@ class UnrolledLearner(GradientLearner):
 
         weights = dict(self.network.items())
         objective = -guide_loss(guide_of(weights), trace, search.effort.starts > 1)
-        if iteration % OPENING_EVERY == 1:
+        if iteration % PHASE_EVERY == 1:
             offsets = rng.uniform(0, 2 * math.pi, (count, scenario.num_users)) * (rng.random((count, 1)) < 0.75)
-            batch, steering = search.posing.batch(channels, None, error), steering_of(weights, scenario, steps)
-            value, paid = opened_rewards(search.posing, batch, steering, offsets, error is not None)
-            objective = objective + opening_gain(steering, value - paid)
-            self.optimiser.param_groups[1]["lr"] = OPENING_RATE * self.recipe.rate_at(iteration)
+            batch, phase_rule = search.scaling.batch(channels, None, error), phase_rule_of(weights, scenario, steps)
+            value, paid = initial_rewards(search.scaling, batch, phase_rule, offsets, error is not None)
+            objective = objective + initialisation_gain(phase_rule, value - paid)
+            self.optimiser.param_groups[1]["lr"] = PHASE_RATE * self.recipe.rate_at(iteration)
         return objective, float(trace.results[:, :, MERIT].max((1, 2, 3)).mean())
 
     def act(self, scenario: Scenario, observations: Observations) -> Actions:

@@ -8,19 +8,19 @@ import numpy as np
 
 from agents.optimiser.constants import constant_direct, constant_rates
 from agents.optimiser.guide import ADVICE, FEATURES, Guide
-from agents.optimiser.opening import IS_ANTENNA, Steering
-from agents.optimiser.starting import Rule
-from agents.optimiser.workspace import STEP_OUTPUTS
+from agents.optimiser.initialisation import IS_ANTENNA, PhaseRule
+from agents.optimiser.starts import Rule
+from agents.optimiser.tables import STEP_OUTPUTS
 from polar_env import Scenario
 from polar_env.arrays import Real, like, namespace
 
 PHASE_WIDTH, GUIDE_WIDTH = 12, 12
-OPENING_STEPS = 10
+INITIAL_STEPS = 10
 FEATURE_SCALES, FEATURE_OFFSETS = (1.0, 0.25, 2.0, 1.0, 1.0), (-1.0, 1.0, 0.0, 0.0, 0.0)
 """These bring a phase's features to order one."""
 SETTING = 3
-"""The numbers that describe a scenario to the opening: 1, its users an antenna, and √δ."""
-OPENING_WEIGHTS = ("phase_read", "phase_write", "opening", "first_weight")
+"""The numbers that describe a scenario to the initialisation: 1, its users an antenna, and √δ."""
+PHASE_WEIGHTS = ("phase_read", "phase_write", "opening", "first_weight")
 """Those that steer the phases. They are all that version 1 of the network has in common with this one."""
 
 Weights = dict[str, Any]
@@ -35,7 +35,7 @@ def initial_weights(rng: np.random.Generator) -> dict[str, Real]:
     return {
         "phase_read": matrix(PHASE_WIDTH, IS_ANTENNA, 1.0),
         "phase_write": matrix(STEP_OUTPUTS, PHASE_WIDTH, 0.1),
-        "opening": matrix(OPENING_STEPS * 2 * PHASE_WIDTH, SETTING, 0.1),
+        "opening": matrix(INITIAL_STEPS * 2 * PHASE_WIDTH, SETTING, 0.1),
         "first_weight": np.array([0.0, -4.5]),
         "guide_direct": np.zeros((ADVICE, FEATURES)),
         "guide_read": matrix(GUIDE_WIDTH, FEATURES, 1.5),
@@ -45,23 +45,23 @@ def initial_weights(rng: np.random.Generator) -> dict[str, Real]:
 
 
 def is_version_1(weights: Weights) -> bool:
-    return {"victims", *OPENING_WEIGHTS} <= weights.keys()
+    return {"victims", *PHASE_WEIGHTS} <= weights.keys()
 
 
 def migrated(old: Weights, rest: Weights) -> Weights:
-    """Version 1 weights in this network. Their opening carries over, and `rest` gives what they lack."""
-    return rest | {name: old[name] for name in OPENING_WEIGHTS}
+    """Version 1 weights in this network. Their initialisation carries over, and `rest` gives what they lack."""
+    return rest | {name: old[name] for name in PHASE_WEIGHTS}
 
 
-def steering_of(weights: Weights, scenario: Scenario, steps: int) -> Steering:
-    """A longer opening takes some of the trained steps twice."""
+def phase_rule_of(weights: Weights, scenario: Scenario, steps: int) -> PhaseRule:
+    """A longer initialisation takes some of the trained steps twice."""
     read, xp = weights["phase_read"], namespace(weights["phase_read"])
     crowding = min(scenario.num_users / scenario.num_antennas, 1.0)
     setting = like([1.0, crowding, scenario.csi_uncertainty**0.5], read)
-    which = np.linspace(0, OPENING_STEPS - 1, steps).round().astype(int).tolist()
-    by_side = (weights["opening"] @ setting).reshape(OPENING_STEPS, 2, -1) + read @ like(FEATURE_OFFSETS, read)
+    which = np.linspace(0, INITIAL_STEPS - 1, steps).round().astype(int).tolist()
+    by_side = (weights["opening"] @ setting).reshape(INITIAL_STEPS, 2, -1) + read @ like(FEATURE_OFFSETS, read)
     by_feature = xp.broadcast_to(read * like(FEATURE_SCALES, read), (steps, *read.shape))
-    return Steering(
+    return PhaseRule(
         xp.concat([by_feature, by_side[which].mT], axis=2),
         weights["phase_write"],
         xp.exp(-weights["first_weight"] @ setting[:2])[None],
@@ -77,4 +77,4 @@ def guide_of(weights: Weights) -> Guide:
 def rule_of(weights: dict[str, Real], scenario: Scenario, steps: int) -> Rule:
     """For the compiled search."""
     plain = partial(np.array, dtype=np.float64, order="C")
-    return Rule(Steering(*map(plain, steering_of(weights, scenario, steps))), Guide(*map(plain, guide_of(weights))))
+    return Rule(PhaseRule(*map(plain, phase_rule_of(weights, scenario, steps))), Guide(*map(plain, guide_of(weights))))

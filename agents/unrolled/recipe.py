@@ -5,7 +5,7 @@ from polar_env import InputError, Scenario
 
 
 def bytes_per_draw(scenario: Scenario) -> int:
-    """About what the backward pass through one opening holds."""
+    """About what the backward pass through one initialisation holds."""
     return 4096 * (scenario.num_users + 4) * (scenario.num_antennas + scenario.num_users + 8)
 
 

@@ -154,7 +154,7 @@ def log(x: Real) -> Real:
     return logarithm + x * 0.0  # NaN stays NaN.
 
 
-def rotor(angle: Real) -> Complex:
+def phasor(angle: Real) -> Complex:
     """The square of the rotor of half the angle, reduced to ±π/2, to 1e-13."""
     half = (angle - (angle * (0.5 / math.pi)).intrinsic("rint") * (2 * math.pi)) * 0.5
     square = half * half

@@ -199,7 +199,7 @@ def rounded(x: Lanes) -> Lanes:
 
 
 @native
-def rotor(angle: Lanes) -> Lanes:
+def phasor(angle: Lanes) -> Lanes:
     """exp(j·angle)."""
     return _library(angle).exp(1j * angle)
 

@@ -19,11 +19,11 @@ from agents.optimiser.lanes.products import dot_row
 from polar_env.arrays import TINY
 
 MEMORY = 8
-MOST_STRIDE = 16.0
+MOST_STEP_SIZE = 16.0
 LOWEST = -1e300
 
 
-class Climb(NamedTuple):
+class Lbfgs(NamedTuple):
     base: Table
     base_gradient: Table
     """The best point so far, and the gradient there."""
@@ -36,12 +36,12 @@ class Climb(NamedTuple):
     state: Table
 
 
-VALUE, STRIDE, SCALING, PROMISE = 0, 1, 2, 3
-"""The entries of `Climb.state`: the base's value, the step's length, the factor on the first steps, and the slope."""
+VALUE, STEP_SIZE, SCALING, PROMISE = 0, 1, 2, 3
+"""The entries of `Lbfgs.state`: the base's value, the step's length, the factor on the first steps, and the slope."""
 
 
-def new_climb(arena: Arena, size: int) -> Climb:
-    return Climb(
+def new_lbfgs(arena: Arena, size: int) -> Lbfgs:
+    return Lbfgs(
         vector(arena, size),
         vector(arena, size),
         matrix(arena, MEMORY, size),
@@ -52,63 +52,65 @@ def new_climb(arena: Arena, size: int) -> Climb:
     )
 
 
-def learn(climb: Climb, point: Table, gradient: Table, steps: Table, value: Lanes, size: int, done: int) -> Lanes:
-    """Take in the value and gradient at `point`, the climb's trial number `done`. Return what it gained."""
-    state = climb.state
+def update(lbfgs: Lbfgs, point: Table, gradient: Table, steps: Table, value: Lanes, size: int, done: int) -> Lanes:
+    """Take in the value and gradient at `point`, which is trial number `done`. Return what it gained."""
+    state = lbfgs.state
     if done == 0:
         for i in down(size):
-            climb.base[i], climb.base_gradient[i] = point[i], gradient[i]
-        state[VALUE], state[STRIDE], state[SCALING] = at_least(value, LOWEST), 1.0, 0.7
+            lbfgs.base[i], lbfgs.base_gradient[i] = point[i], gradient[i]
+        state[VALUE], state[STEP_SIZE], state[SCALING] = at_least(value, LOWEST), 1.0, 0.7
         return 0.0 * value
     slot, gain = (done - 1) % MEMORY, value - state[VALUE]
     better, valid = gain > 0.0, abs(gain) < -LOWEST
     along = reach = 0.0
     for i in down(size):
-        move = where(valid, point[i] - climb.base[i], 0.0)
-        change = where(valid, climb.base_gradient[i] - gradient[i], 0.0)
-        climb.moves[slot, i], climb.changes[slot, i] = move, change
+        move = where(valid, point[i] - lbfgs.base[i], 0.0)
+        change = where(valid, lbfgs.base_gradient[i] - gradient[i], 0.0)
+        lbfgs.moves[slot, i], lbfgs.changes[slot, i] = move, change
         along += summed(move * change, i)
         reach += summed(change * change * steps[i], i)
-        climb.base[i] = where(better, point[i], climb.base[i])
-        climb.base_gradient[i] = where(better, gradient[i], climb.base_gradient[i])
+        lbfgs.base[i] = where(better, point[i], lbfgs.base[i])
+        lbfgs.base_gradient[i] = where(better, gradient[i], lbfgs.base_gradient[i])
     curved = along > 1e-3 * state[PROMISE] + TINY
-    climb.curvatures[slot] = where(curved, 1.0 / at_least(along, TINY), 0.0)
+    lbfgs.curvatures[slot] = where(curved, 1.0 / at_least(along, TINY), 0.0)
     state[SCALING] = where(curved & better, clip(along / (reach + TINY), 0.3 * state[SCALING], 4.0), state[SCALING])
     # A step that kept most of its slope is lengthened, and a refused one is shortened.
     longer = where(
-        gain > 0.85 * state[PROMISE], at_most(2.5 * state[STRIDE], MOST_STRIDE), at_most(2.0 * state[STRIDE], 1.0)
+        gain > 0.85 * state[PROMISE],
+        at_most(2.5 * state[STEP_SIZE], MOST_STEP_SIZE),
+        at_most(2.0 * state[STEP_SIZE], 1.0),
     )
-    state[STRIDE] = where(better, longer, 0.4 * at_most(state[STRIDE], 1.5))
+    state[STEP_SIZE] = where(better, longer, 0.4 * at_most(state[STEP_SIZE], 1.5))
     state[VALUE] = where(better, value, state[VALUE])
     return where(better, gain, 0.0)
 
 
-def propose(climb: Climb, point: Table, steps: Table, size: int, done: int) -> Lanes:
+def propose(lbfgs: Lbfgs, point: Table, steps: Table, size: int, done: int) -> Lanes:
     """Put the next trial in `point`. `steps` is the diagonal of the first inverse curvature.
 
     Return the slope along a whole step, which is twice what the model expects it to gain.
     """
     kept = min(done, MEMORY)
     for i in down(size):
-        point[i] = climb.base_gradient[i]
+        point[i] = lbfgs.base_gradient[i]
     for age in range(kept):
         slot = (done - 1 - age) % MEMORY
-        weight = climb.curvatures[slot] * dot_row(climb.moves, slot, point, size)
-        climb.weights[slot] = weight
+        weight = lbfgs.curvatures[slot] * dot_row(lbfgs.moves, slot, point, size)
+        lbfgs.weights[slot] = weight
         for i in down(size):
-            point[i] = point[i] - weight * climb.changes[slot, i]
-    scaling = climb.state[SCALING]
+            point[i] = point[i] - weight * lbfgs.changes[slot, i]
+    scaling = lbfgs.state[SCALING]
     for i in down(size):
         point[i] = point[i] * (scaling * steps[i])
     for age in range(kept - 1, -1, -1):
         slot = (done - 1 - age) % MEMORY
-        weight = climb.weights[slot] - climb.curvatures[slot] * dot_row(climb.changes, slot, point, size)
+        weight = lbfgs.weights[slot] - lbfgs.curvatures[slot] * dot_row(lbfgs.changes, slot, point, size)
         for i in down(size):
-            point[i] = point[i] + weight * climb.moves[slot, i]
-    stride, promise = climb.state[STRIDE], 0.0
+            point[i] = point[i] + weight * lbfgs.moves[slot, i]
+    step_size, promise = lbfgs.state[STEP_SIZE], 0.0
     for i in down(size):
-        move = stride * point[i]
-        promise += summed(move * climb.base_gradient[i], i)
-        point[i] = climb.base[i] + move
-    climb.state[PROMISE] = promise
-    return promise / stride
+        move = step_size * point[i]
+        promise += summed(move * lbfgs.base_gradient[i], i)
+        point[i] = lbfgs.base[i] + move
+    lbfgs.state[PROMISE] = promise
+    return promise / step_size

@@ -1,20 +1,33 @@
 """The effective channel as a function of the polarizations (Eq. 6), and the gradient back through it."""
 
-from agents.optimiser.lanes.notation import Lanes, across, at_least, conj, down, part, rotor, squared, summed, where
+from agents.optimiser.lanes.notation import (
+    Lanes,
+    Table,
+    across,
+    at_least,
+    conj,
+    down,
+    part,
+    phasor,
+    rounded,
+    squared,
+    summed,
+    where,
+)
 from agents.optimiser.lanes.products import outer, plus_product, product
 from agents.optimiser.problem import Draw, Nodes, Setting
-from agents.optimiser.workspace import Channel, Point
+from agents.optimiser.tables import Channel, Point
 from polar_env.arrays import TINY
 
 
 def _weigh_ports(point: Point, channel: Channel, count: int, tilted: bool) -> None:
     for node in down(count):
         if tilted:
-            channel.tilts[node] = rotor(point.tilts[node])
-        channel.horizontal[node] = channel.tilts[node].imag * rotor(-point.phases[node])
+            channel.tilts[node] = phasor(point.tilts[node])
+        channel.horizontal[node] = channel.tilts[node].imag * phasor(-point.phases[node])
 
 
-def polarize(setting: Setting, draw: Draw, point: Point, channel: Channel) -> None:
+def effective_channel(setting: Setting, draw: Draw, point: Point, channel: Channel) -> None:
     """X[k, n] = e_nᵀ·conj(G[k, n])·q_k, with both ends' port weights, and Γ = XXᴴ."""
     users, antennas = setting.users, setting.antennas
     _weigh_ports(point, channel, antennas + users, setting.tilts)
@@ -32,10 +45,10 @@ def polarize(setting: Setting, draw: Draw, point: Point, channel: Channel) -> No
     outer(channel.gram, channel.rows, channel.rows, users, antennas, True)
 
 
-def pull_on_phases(setting: Setting, channel: Channel) -> None:
-    """Each node's slope, from the pull Q on Γ."""
+def backward_phases(setting: Setting, channel: Channel) -> None:
+    """Each node's slope, from the adjoint Q on Γ."""
     users, antennas = setting.users, setting.antennas
-    product(channel.ascent, channel.pull, channel.rows, users, users, antennas)
+    product(channel.ascent, channel.adjoint, channel.rows, users, users, antennas)
     user_slopes = part(channel.slopes, antennas, users)
     for n in across(antennas):
         slope = 0j
@@ -49,8 +62,8 @@ def pull_on_phases(setting: Setting, channel: Channel) -> None:
         user_slopes[k] = slope
 
 
-def pull_on_tilts(setting: Setting, point: Point, channel: Channel, gradient: Point) -> None:
-    """The gradient in the tilts, after `pull_on_phases`. What does not pass a horizontal port passes a vertical one."""
+def backward_tilts(setting: Setting, point: Point, channel: Channel, gradient: Point) -> None:
+    """The gradient in the tilts, after `backward_phases`. What passes no horizontal port passes a vertical one."""
     users, antennas = setting.users, setting.antennas
     of_users = part(gradient.tilts, antennas, users)
     for n in across(antennas):
@@ -78,7 +91,12 @@ def rough_angle(z: Lanes) -> Lanes:
     return where(wide, small + where(z.real < 0.0, 3.1416, 0.0), where(z.imag < 0.0, -1.5708, 1.5708) - small)
 
 
-def align(setting: Setting, nodes: Nodes, draw: Draw, point: Point, channel: Channel) -> None:
+def nearest_on_grid(step: Lanes, phase: Lanes) -> Lanes:
+    """The phase itself, where the step is 0."""
+    return where(step + 0.0 * phase > 0.0, step * rounded(phase / (step + TINY)), phase)
+
+
+def align(setting: Setting, nodes: Nodes, free: Table, draw: Draw, point: Point, channel: Channel) -> None:
     """First phases. Each user's is its offset in `point` from the one that collects the most from both ports.
 
     Each antenna's then raises Σ_k ‖h_k‖²/‖G_k‖².
@@ -89,19 +107,24 @@ def align(setting: Setting, nodes: Nodes, draw: Draw, point: Point, channel: Cha
     user_phases, user_slopes = part(point.phases, antennas, users), part(channel.slopes, antennas, users)
     turns, fixed = part(nodes.turns, antennas, users), part(nodes.phase, antennas, users)
     for k in down(users):
-        pull, gain = 0j, TINY
+        adjoint, gain = 0j, TINY
         for n in across(antennas):
             vv, vh, hv, hh = draw.vv[k, n], draw.vh[k, n], draw.hv[k, n], draw.hh[k, n]
-            pull += summed(conj(vv) * vh + conj(hv) * hh, n)
+            adjoint += summed(conj(vv) * vh + conj(hv) * hh, n)
             gain += summed(squared(vv) + squared(vh) + squared(hv) + squared(hh), n)
-        user_phases[k] = fixed[k] + turns[k] * (user_phases[k] + rough_angle(pull) - fixed[k])
+        user_phases[k] = fixed[k] + turns[k] * (user_phases[k] + rough_angle(adjoint) - fixed[k])
+        if setting.on_grid:
+            held = part(free, antennas, users)[k] < turns[k]
+            user_phases[k] = where(
+                held, nearest_on_grid(part(nodes.grid_step, antennas, users)[k], user_phases[k]), user_phases[k]
+            )
         user_slopes[k] = 0j + 1.0 / gain
     _weigh_ports(point, channel, antennas + users, True)
     tilts, horizontal = part(channel.tilts, antennas, users), part(channel.horizontal, antennas, users)
     for n in across(antennas):
-        pull = 0j
+        adjoint = 0j
         for k in down(users):
             upper = draw.vv[k, n] * tilts[k].real + draw.vh[k, n] * horizontal[k]
             lower = draw.hv[k, n] * tilts[k].real + draw.hh[k, n] * horizontal[k]
-            pull += summed(conj(upper) * lower * user_slopes[k].real, k)
-        point.phases[n] = nodes.phase[n] + nodes.turns[n] * (rough_angle(pull) - nodes.phase[n])
+            adjoint += summed(conj(upper) * lower * user_slopes[k].real, k)
+        point.phases[n] = nodes.phase[n] + nodes.turns[n] * (rough_angle(adjoint) - nodes.phase[n])

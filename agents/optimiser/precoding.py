@@ -1,7 +1,7 @@
 """The beams Xᴴ(D + Γ)⁻¹T: what they deliver, the gradient back through them, and the choice of D.
 
 T reaches every design, whatever D is. D decides only how well-conditioned the search is, and how the beams follow
-the phases. With D_k the price of power over the harm that interference does to user k, a diagonal T is nearly optimal,
+the phases. With D_k the price of power over the price of interference at user k, a diagonal T is nearly optimal,
 and the nulls move with the channel.
 """
 
@@ -10,6 +10,7 @@ from agents.optimiser.lanes.notation import (
     Lanes,
     across,
     at_least,
+    at_most,
     clip,
     complex_of,
     conj,
@@ -21,8 +22,8 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.lanes.products import loaded_inverse, outer, product
-from agents.optimiser.problem import Setting
-from agents.optimiser.workspace import Beams, Channel, Point, Users
+from agents.optimiser.problem import Draw, Setting
+from agents.optimiser.tables import Beams, Channel, Point, Users
 from polar_env.arrays import TINY
 
 LEAST_LOADING, MOST_LOADING = 1e-6, 1e4
@@ -42,8 +43,11 @@ def invert(setting: Setting, channel: Channel, beams: Beams) -> None:
     loaded_inverse(beams.inverse, channel.gram, beams.loading, beams.spare_column, setting.users)
 
 
-def deliver(setting: Setting, point: Point, beams: Beams, users: Users, power: Lanes) -> None:
-    """Each user's signal and background, once the beams are scaled to this transmit power."""
+def received_powers(setting: Setting, draw: Draw, point: Point, beams: Beams, users: Users, power: Lanes) -> None:
+    """Each user's mean signal and interference plus noise, once the beams are scaled to this transmit power.
+
+    An error of variance v in a user's channel adds v·p_j to its mean power from a beam of power p_j.
+    """
     count, targets = setting.users, beams.first_spare
     for k in down(count):
         for j in across(count):
@@ -65,20 +69,27 @@ def deliver(setting: Setting, point: Point, beams: Beams, users: Users, power: L
         interference = 0.0  # Summed over j ≠ k, because the whole less the signal cancels at high SINR.
         for j in across(count):
             interference += summed(where(same(k, j, scale), 0.0, squared(beams.amplitudes[k, j])), j)
-        users.signal[k], users.interference[k] = scale * squared(beams.amplitudes[k, k]), scale * interference
-        users.background[k] = scale * interference + setting.noise + power * users.leak[k]
+        own = at_most(scale * beams.energies[k], power)
+        users.signal[k] = scale * squared(beams.amplitudes[k, k]) + draw.error[k] * own
+        users.interference[k] = scale * interference + draw.error[k] * (power - own)
+        users.interference_noise[k] = users.interference[k] + setting.noise
 
 
-def pull_on_beams(
-    setting: Setting, channel: Channel, beams: Beams, users: Users, gradient: Point, energy_price: Lanes
+def backward_beams(
+    setting: Setting, draw: Draw, channel: Channel, beams: Beams, users: Users, gradient: Point, power_price: Lanes
 ) -> None:
-    """The gradient in T, and the pull on Γ. `energy_price` is what a unit of the beams' unscaled energy costs."""
+    """The gradient in T, and the adjoint on Γ. `power_price` is what a unit of transmit power earns on average."""
     count, loaded, through = setting.users, beams.first_spare, beams.second_spare
-    scale = beams.scale[0]
+    scale, prices, by_errors = beams.scale[0], beams.energy_prices, 0.0
+    for k in down(count):
+        by_errors += summed(users.interference_gradient[k] * draw.error[k], k)
+    for k in down(count):
+        by_own_error = (users.signal_gradient[k] - users.interference_gradient[k]) * draw.error[k]
+        prices[k] = scale * (power_price - by_errors - by_own_error)
     for k in down(count):
         for j in across(count):
-            worth = where(same(k, j, scale), users.signal_worth[k], users.background_worth[k])
-            residual = (scale * worth) * beams.amplitudes[k, j] - energy_price * beams.mixing[k, j]
+            weight = where(same(k, j, scale), users.signal_gradient[k], users.interference_gradient[k])
+            residual = (scale * weight) * beams.amplitudes[k, j] - prices[j] * beams.mixing[k, j]
             gradient.targets_real[k, j], gradient.targets_imag[k, j] = residual.real, residual.imag
             loaded[k, j] = beams.loading[k] * residual
     product(through, beams.inverse, loaded, count, count, count)
@@ -86,12 +97,12 @@ def pull_on_beams(
         for j in across(count):
             gradient.targets_real[k, j] = 2.0 * (gradient.targets_real[k, j] - through[k, j].real)
             gradient.targets_imag[k, j] = 2.0 * (gradient.targets_imag[k, j] - through[k, j].imag)
-            through[k, j] = through[k, j] + (0.5 * energy_price) * beams.mixing[k, j]
+            through[k, j] = through[k, j] + (0.5 * prices[j]) * beams.mixing[k, j]
     if setting.turns:
         outer(loaded, through, beams.mixing, count, count, False)
         for k in down(count):
             for j in across(count):
-                channel.pull[k, j] = loaded[k, j] + conj(loaded[j, k])
+                channel.adjoint[k, j] = loaded[k, j] + conj(loaded[j, k])
 
 
 def column_energy(setting: Setting, beams: Beams, j: Index) -> Lanes:
@@ -105,7 +116,7 @@ def column_energy(setting: Setting, beams: Beams, j: Index) -> Lanes:
 def rebase(
     setting: Setting, channel: Channel, beams: Beams, users: Users, point: Point, steps: Point, power_price: Lanes
 ) -> None:
-    """Choose D for the present worths, and the T that gives the same beams. `steps` get T's inverse curvature."""
+    """Choose D for the present gradients, and the T that gives the same beams. `steps` get T's inverse curvature."""
     count, scale = setting.users, beams.scale[0]
     norm = sqrt(scale)
     # Where Γ is singular, Z may have large parts that make no beam. A larger D would let their rounding swamp the
@@ -115,7 +126,7 @@ def rebase(
     invert(setting, channel, beams)
     product(beams.mixing, beams.inverse, beams.amplitudes, count, count, count)
     for k in down(count):
-        loading = bounded_loading(channel, k, power_price / (users.harm[k] + TINY))
+        loading = bounded_loading(channel, k, power_price / (users.interference_price[k] + TINY))
         beams.loading[k], added = loading, loading - beams.loading[k]
         for j in across(count):
             target = norm * (beams.amplitudes[k, j] + added * beams.mixing[k, j])
@@ -125,9 +136,9 @@ def rebase(
         beams.energies[j] = column_energy(setting, beams, j)
     for k in down(count):
         passed = at_least(1.0 - beams.loading[k] * beams.inverse[k, k].real, 1e-9)
-        own = power_price * beams.energies[k] + 2.0 * passed * passed * users.signal[k] * users.signal_bend[k]
+        own = power_price * beams.energies[k] + 2.0 * passed * passed * users.signal[k] * users.signal_curvature[k]
         for j in across(count):
-            bend = 2.0 * scale * squared(beams.amplitudes[k, j]) * users.background_bend[k]
-            cross = passed * (power_price / beams.loading[k] + passed * bend)
+            curvature = 2.0 * scale * squared(beams.amplitudes[k, j]) * users.interference_curvature[k]
+            cross = passed * (power_price / beams.loading[k] + passed * curvature)
             step = 0.5 / (where(same(k, j, scale), own, cross) + TINY)
             steps.targets_real[k, j], steps.targets_imag[k, j] = step, step
