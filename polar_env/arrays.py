@@ -117,6 +117,11 @@ def total(x: Array) -> Array:
     return x.dot(_ones(x.shape[-1], x.dtype))
 
 
+def greatest(x: Array, axes: tuple[int, ...]) -> Array:
+    """The maximum over these axes, which are kept. NumPy's own `max` is slow to start."""
+    return np.maximum.reduce(x, axes, keepdims=True) if isinstance(x, np.ndarray) else x.amax(axes, keepdim=True)
+
+
 def any_of(mask: Mask) -> bool:
     """Whether any entry is true. NumPy's own `any` is slow to start."""
     if mask.ndim == 0:

@@ -20,9 +20,9 @@ from polar_env.arrays import (
     clip,
     complex_from,
     constant,
+    greatest,
     like,
     namespace,
-    stacked,
 )
 from polar_env.errors import InputError
 from polar_env.model.components import components_of
@@ -228,22 +228,24 @@ def action_from_design(
     layout = _PLAIN_LAYOUT if scenario is None else action_layout(scenario)
     if pilot_phases is not None and not layout.sets_pilots:
         raise InputError("pilot_phases need a scenario with one-round sounding")
-    parts = stacked(real, imaginary)
-    peak = xp.max(abs(parts), axis=(0, -2, -1))[..., None, None]
-    parts = cast(parts / (peak + (peak == 0)), xp.float32)
+    users, parts = real.shape[-2], xp.concat([real, imaginary], axis=-2)
+    peak = greatest(abs(parts), (-2, -1))
+    parts = parts / (peak + (peak == 0))
     splits, power = split_number(np.asarray(design.splits) if xp is np else design.splits), None
     if scenario is not None and layout.sets_power:
         share = (cast(real, xp.float64) ** 2 + cast(imaginary, xp.float64) ** 2).sum((-2, -1)) / scenario.max_power_w
         power = -_rounded_down(-1 - 20 / POWER_RANGE_DB * xp.log10(clip(share[..., None], LEAST_POWER_SHARE, 1.0)))
     pilots = None if pilot_phases is None else _phase_number(pilot_phases)
-    return layout.join(parts[0], parts[1], _phase_number(design.phases), splits, power, pilots)
+    action = layout.join(
+        parts[..., :users, :], parts[..., users:, :], _phase_number(design.phases), splits, power, pilots
+    )
+    return cast(action, xp.float32)
 
 
 def _phase_number(phases: Phases) -> Real:
-    """The inverse of `phase_of`, in float32."""
+    """The inverse of `phase_of`."""
     xp, half_turns = namespace(phases), phases / math.pi
-    wrapped = xp.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2)
-    return cast(wrapped - 1, xp.float32)
+    return xp.where(abs(half_turns - 1) <= 1 + _TURN_SLACK, clip(half_turns, 0, 2), half_turns % 2) - 1
 
 
 def _with_tilts_in_range(scenario: Scenario, design: Design) -> Design:

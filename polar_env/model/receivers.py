@@ -37,13 +37,20 @@ def capacity(sinr: PerUser) -> PerUser:
     return namespace(sinr).log1p(sinr) * BITS_PER_NAT
 
 
+def split_rate(
+    splits: PerUser | float, useful_w: PerUser, interference_noise_w: PerUser, decoder_noise_w: float
+) -> PerUser:
+    """R_k when the decoder gets the share ζ of the power."""
+    return capacity(splits * useful_w / (splits * interference_noise_w + decoder_noise_w))
+
+
 class PowerSplitting(Receiver):
     """The paper's receiver: ζ is the share of the power that is decoded."""
 
     switches_time = False
 
     def rates(self, useful_w: PerUser, interference_noise_w: PerUser, splits: PerUser | float) -> PerUser:
-        return capacity(splits * useful_w / (splits * interference_noise_w + self.decoder_noise_w))
+        return split_rate(splits, useful_w, interference_noise_w, self.decoder_noise_w)
 
     def harvested_w(self, received_w: PerUser, splits: PerUser | float) -> PerUser:
         return self.harvester.output_w((1.0 - splits) * received_w)

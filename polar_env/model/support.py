@@ -74,12 +74,18 @@ class Support:
 
     def __init__(self, *fields: str, **limited: Collection[Any] | Callable[[Components], bool]) -> None:
         self._handled: dict[str, Any] = dict.fromkeys(fields, lambda parts: True) | limited
+        self._last: tuple[ScenarioFields | None, str | None] = None, None
         if "polarization" in self._handled:
             kinds = self._handled["polarization"]
             self._handled = dict.fromkeys(_ENDS, kinds if callable(kinds) else (None, *kinds)) | self._handled
 
     def lacks(self, scenario: ScenarioFields) -> str | None:
         """The first thing about the scenario that is not understood, as `field=value`; None if there is none."""
+        if scenario is not (last := self._last)[0]:  # The forms ask at every step.
+            self._last = last = scenario, self._first_lacking(scenario)
+        return last[1]
+
+    def _first_lacking(self, scenario: ScenarioFields) -> str | None:
         handled = dict(self._handled)
         defaults = {name: field.default for name, field in type(scenario).model_fields.items()}
         for registry in REGISTRIES:

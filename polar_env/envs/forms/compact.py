@@ -12,13 +12,11 @@ from polar_env.envs.forms.compact_kernel import SUPPORT, fill_action, user_terms
 from polar_env.envs.forms.features import (
     Standing,
     at_equal_powers,
-    best_reward,
     planned,
-    settable_alignment,
     squared_correlations,
 )
 from polar_env.envs.forms.view import View, bounded, feature_box
-from polar_env.model.encoding import Design, action_from_design, action_layout, channels_from_observation
+from polar_env.model.encoding import Design, action_from_design, action_layout
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
 POWER_RANGE = 1.5
@@ -43,15 +41,12 @@ class CompactView(View):
 
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         super().__init__(scenario, observations)
-        problem, self.error_w = self.problem, None
-        if scenario.pilot_power_dbm is None:
-            estimates = channels_from_observation(scenario, observations.astype(np.float64))
-            start = settable_alignment(problem.scenario, problem.channels(estimates))
-        else:
-            start, self.error_w = planned(problem, observations)
-        scenario = problem.scenario
-        self.rows, self.differences, self.tilts = np.ascontiguousarray(start.rows), start.differences, start.tilts
-        family = rzf_family(scenario, self.rows, self.error_w)
+        self.start, self.error_w = planned(self.problem, observations)
+        self.rows, self._allowed_w = np.ascontiguousarray(self.start.rows), self.error_w
+        if scenario.estimation_nmse_db is not None:  # This form takes such an estimate as true.
+            self.rows, self._allowed_w = self.rows * (1 + 10 ** (scenario.estimation_nmse_db / 10)), None
+        scenario = self.problem.scenario
+        family = rzf_family(scenario, self.rows, self._allowed_w)
         order, draws = np.argsort(-family.own_w, axis=1, kind="stable"), np.arange(len(observations))[:, None]
         self.ranks = np.argsort(order, axis=1)
         """Each user's place in the sorted order, [n, K]."""
@@ -60,7 +55,7 @@ class CompactView(View):
         received = at_equal_powers(scenario, self.rows, family)
         standing = [feature[draws, order] for feature in Standing.of(scenario, family, received)]
         self.features = bounded(np.concatenate([*standing, overlaps], axis=1))
-        self.rzf_reward = best_reward(scenario, received)
+        self.rzf_reception = received
 
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
@@ -71,9 +66,11 @@ class CompactView(View):
         scenario, users = self.problem.scenario, self.scenario.num_users
         actions, draws = self._clipped(actions, 2 * users), np.arange(len(self.rows))[:, None]
         shares = np.exp(POWER_RANGE * actions[draws, self.ranks])
-        weights = rzf_weight(scenario, self.error_w) * np.exp(WEIGHT_RANGE * actions[draws, users + self.ranks])
+        weights = rzf_weight(scenario, self._allowed_w) * np.exp(WEIGHT_RANGE * actions[draws, users + self.ranks])
         directions = BeamFamily.of(self.rows, weights).directions(self.rows)
-        design = complete(scenario, self.rows, self.differences, directions, shares, self.tilts, self.error_w)
+        design = complete(
+            scenario, self.rows, self.start.differences, directions, shares, self.start.tilts, self._allowed_w
+        )
         return self.problem.action(design)
 
     def expand_one(self, row: int, action: Array) -> Array:
@@ -87,13 +84,13 @@ class CompactView(View):
     @cached_property
     def _phases_alone(self) -> Array:
         """Full actions with the phases in place, and no beams or splits yet."""
-        phases = design_phases(self.problem.scenario, self.differences, self.tilts)
+        phases = design_phases(self.problem.scenario, self.start.differences, self.start.tilts)
         silent = Design(np.zeros(self.rows.shape, np.complex64), phases, np.zeros(self.ranks.shape))
         return action_from_design(self.problem.design(silent))
 
     @cached_property
     def _kernel_inputs(self) -> tuple[tuple[float, ...], Array] | None:
         scenario = self.problem.scenario
-        if self.error_w is not None or SUPPORT.lacks(scenario):
+        if self._allowed_w is not None or SUPPORT.lacks(scenario):
             return None
         return (POWER_RANGE, WEIGHT_RANGE, rzf_weight(scenario)), user_terms(scenario)

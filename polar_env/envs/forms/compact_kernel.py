@@ -6,11 +6,14 @@ import numpy as np
 
 from polar_env.arrays import TINY, Array, clip, squared
 from polar_env.closed_forms.beams import MAX_LOADING
-from polar_env.closed_forms.split import balanced_split, decoding_kink, harvesting_kink, peak_between
-from polar_env.compiling import kernel
+from polar_env.closed_forms.doubt import expected_excess
+from polar_env.closed_forms.split import SEARCH_ZOOMS, concave_split, decoding_kink, harvesting_kink
+from polar_env.closed_forms.zoom import POINTS
+from polar_env.compiling import inlined, kernel
 from polar_env.model.components import components_of
 from polar_env.model.encoding import split_number
 from polar_env.model.link import with_csi_loss
+from polar_env.model.receivers import capacity, split_rate
 from polar_env.model.scenario import Scenario
 from polar_env.model.support import DRAW_FIELDS, PAPER_FIELDS, POLARIZATION_KINDS, Support
 
@@ -21,6 +24,7 @@ SUPPORT = Support(
     polarization=POLARIZATION_KINDS,
     harvester=lambda parts: parts.harvester.is_linear,
 )
+_FINEST_STEP = 0.5 * (2 / (POINTS - 1)) ** SEARCH_ZOOMS
 
 
 def user_terms(scenario: Scenario) -> Array:
@@ -43,15 +47,58 @@ def _best_split(signal_w: Any, interference_w: Any, users: int, terms: Array) ->
     noise_w, decoder_noise_w, delta, rate_penalty, harvest_penalty, sinr, needed_w, weight = terms
     if harvest_penalty == 0:
         return 1.0
-    useful_w, interference_noise_w = with_csi_loss(signal_w, interference_w + noise_w, delta, users)
+    useful_w, disturbing_w = with_csi_loss(signal_w, interference_w + noise_w, delta, users)
     supply = (signal_w + interference_w + noise_w) / (needed_w + TINY)
-    price = harvest_penalty * supply
-    return peak_between(
-        harvesting_kink(supply),
-        decoding_kink(useful_w, interference_noise_w, sinr, decoder_noise_w),
-        balanced_split(useful_w, interference_noise_w, decoder_noise_w, weight / price),
-        balanced_split(useful_w, interference_noise_w, decoder_noise_w, (weight + rate_penalty) / price),
-    )
+    return concave_split(useful_w, disturbing_w, decoder_noise_w, supply, sinr, weight, rate_penalty, harvest_penalty)
+
+
+@inlined
+def _expected_reward(split: Any, user: tuple[Any, ...], prices: tuple[Any, ...]) -> Any:
+    """One user's `user_rewards`, from its powers and supply at their means, and then one deviation lower."""
+    useful_w, disturbing_w, supply, low_useful_w, low_disturbing_w, low_supply = user
+    decoder_noise_w, rate_threshold, weight, rate_penalty, harvest_penalty = prices
+    rate = split_rate(split, useful_w, disturbing_w, decoder_noise_w)
+    low_rate = split_rate(split, low_useful_w, low_disturbing_w, decoder_noise_w)
+    rate_gap = expected_excess(rate_threshold - rate, (rate - low_rate) * (rate_threshold > 0))
+    harvest_gap = expected_excess(1 - (1 - split) * supply, (1 - split) * (supply - low_supply))
+    return weight * rate - rate_penalty * rate_gap - harvest_penalty * harvest_gap
+
+
+@inlined
+def _better(best: tuple[Any, Any], root: Any, user: tuple[Any, ...], prices: tuple[Any, ...]) -> tuple[Any, Any]:
+    """The better of a reward with its √ζ, and those of `root`."""
+    reward = _expected_reward(root**2, user, prices)
+    return (reward, root) if reward > best[0] else best
+
+
+@kernel
+def searched_splits(signals_w: Array, others_w: Array, sinr_spreads: Array, spreads: Array, terms: Array) -> Array:
+    """`best_split` [n, K] for what `expected_powers` gives. Near a single peak, halving finds the zooms' own point."""
+    splits, users = np.ones(signals_w.shape), signals_w.shape[1]
+    for at in np.ndindex(splits.shape):
+        _, decoder_noise_w, delta, rate_penalty, harvest_penalty, sinr, needed_w, weight = terms[:, at[1]]
+        if harvest_penalty * needed_w == 0:
+            continue
+        supply = (signals_w[at] + others_w[at]) / needed_w
+        mean = with_csi_loss(signals_w[at], others_w[at], delta, users)
+        low = with_csi_loss(signals_w[at] / (1 + sinr_spreads[at]), others_w[at], delta, users)
+        user = (*mean, supply, *low, supply / (1 + spreads[at]))
+        prices = decoder_noise_w, capacity(sinr), weight, rate_penalty, harvest_penalty
+        step = 1 / (POINTS - 1)
+        best = _expected_reward(1.0, user, prices), 1.0
+        for point in range(POINTS - 2, -1, -1):
+            if weight * split_rate((point * step) ** 2, mean[0], mean[1], decoder_noise_w) < best[0]:
+                break  # A lower split earns less than this, even with no penalty.
+            best = _better(best, point * step, user, prices)
+        while step > _FINEST_STEP:
+            step, root = step / 2, best[1]
+            best = _better(best, max(root - step, 0.0), user, prices)
+            if best[1] == root:
+                best = _better(best, min(root + step, 1.0), user, prices)
+        for hinge in (decoding_kink(mean[0], mean[1], sinr, decoder_noise_w), harvesting_kink(supply)):
+            best = _better(best, np.sqrt(hinge), user, prices)
+        splits[at] = best[1] ** 2
+    return splits
 
 
 @kernel

@@ -6,9 +6,11 @@ import numpy as np
 
 from polar_env.arrays import Array, squared
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, unit_beams
+from polar_env.closed_forms.doubt import expected_powers
 from polar_env.closed_forms.levels import Reception
-from polar_env.closed_forms.phases import Aligned, aligned
+from polar_env.closed_forms.phases import Aligned, aligned, design_phases
 from polar_env.closed_forms.split import needed_input_w
+from polar_env.envs.forms.compact_kernel import SUPPORT, searched_splits, user_terms
 from polar_env.model.components import components_of
 from polar_env.model.dynamics import storage_from_observation
 from polar_env.model.encoding import Design, channels_from_observation
@@ -89,27 +91,25 @@ def best_reward(scenario: Scenario, received: Reception) -> Array:
     return received.reward(scenario, received.best_splits(scenario))
 
 
-def settable_alignment(scenario: Scenario, channels: Array) -> Aligned:
-    """`aligned`, with the phases of an end that has its own bits rounded to them."""
-    start, parts = aligned(scenario, channels), components_of(scenario)
-    ends = parts.bs_polarization, parts.user_polarization
-    if all(end.bits == scenario.phase_bits for end in ends):
-        return start
-    by_end = np.split(start.differences, [scenario.num_antennas], axis=-1)
-    differences = np.concatenate([rounded(each, end.bits) for each, end in zip(by_end, ends, strict=True)], axis=-1)
-    return start._replace(differences=differences, rows=start.ports.rows(differences))
-
-
 def planned(problem: EquivalentProblem, observations: Array) -> tuple[Aligned, Array | None]:
     """`rzf`'s polarizations for observations [n, size], and the power of their estimation error, if they have one."""
     scenario, parts = problem.scenario, components_of(problem.scenario)
     channels, variance = problem.posterior(channels_from_observation(problem.original, observations.astype(float)))
-    error_w = None if variance is None else variance * (scenario.max_power_w * parts.user_polarization.gain)
-    return settable_alignment(scenario, channels), error_w
+    start, ends = aligned(scenario, channels), (parts.bs_polarization, parts.user_polarization)
+    if any(end.bits != scenario.phase_bits for end in ends):  # `aligned` rounds to `phase_bits` alone.
+        by_end = np.split(start.differences, [scenario.num_antennas], axis=-1)
+        differences = np.concatenate([rounded(each, end.bits) for each, end in zip(by_end, ends, strict=True)], axis=-1)
+        start = start._replace(differences=differences, rows=start.ports.rows(differences))
+    return start, None if variance is None else variance * (scenario.max_power_w * parts.user_polarization.gain)
 
 
 def rzf_design(scenario: Scenario, start: Aligned, error_w: Array | None) -> Design:
     """What `rzf` does, given what is `planned`."""
     _, differences, tilts, rows = start
     directions = rzf_family(scenario, rows, error_w).directions(rows)
-    return complete(scenario, rows, differences, directions, 1.0, tilts, error_w)
+    if error_w is None or SUPPORT.lacks(scenario):
+        return complete(scenario, rows, differences, directions, 1.0, tilts, error_w)
+    beams = unit_beams(directions, 1.0)
+    *powers_w, deviations = expected_powers(scenario, rows, beams, error_w)
+    splits = searched_splits(*powers_w, *deviations, user_terms(scenario))
+    return Design(beams * scenario.max_power_w**0.5, design_phases(scenario, differences, tilts), splits)

@@ -8,12 +8,11 @@ from gymnasium.spaces import Box
 from polar_env.arrays import TINY, Array, diagonal, off_diagonal, phasor, squared, total
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
 from polar_env.closed_forms.phase_update import antenna_gradients, updated, user_gradients
-from polar_env.closed_forms.phases import Aligned, Ports
+from polar_env.closed_forms.phases import Ports
 from polar_env.closed_forms.split import needed_input_w, split_kinks
 from polar_env.envs.forms.features import (
     Standing,
     at_equal_powers,
-    best_reward,
     demands,
     log,
     planned,
@@ -64,7 +63,7 @@ class PerUserView(View):
         self.start, scenario = start, self.problem.scenario
         nulling = rzf_family(scenario, start.rows, self.error_w)
         if not scenario.sequential:
-            self.rzf_reward = best_reward(scenario, at_equal_powers(scenario, start.rows, nulling))
+            self.rzf_reception = at_equal_powers(scenario, start.rows, nulling)
         error_w = np.zeros_like(nulling.own_w) if self.error_w is None else self.error_w
         self.weights = _softened(scenario, start.rows, nulling.own_w, rzf_weight(scenario, error_w))
         self.phasors = phasor(-start.differences)
@@ -76,9 +75,6 @@ class PerUserView(View):
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
         return cls.layout.flat_spaces(as_scenario(scenario).num_users)
-
-    def _planned(self, observations: Array) -> tuple[Aligned, Array | None]:
-        return self.start, self.error_w
 
     def _features(self, observations: Array, error_w: Array) -> Array:
         scenario, users = self.problem.scenario, self.scenario.num_users

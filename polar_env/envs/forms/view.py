@@ -2,21 +2,23 @@
 
 import copy
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from polar_env.arrays import Array, clip
+from polar_env.closed_forms.levels import Reception
 from polar_env.closed_forms.phases import Aligned
-from polar_env.envs.forms.features import planned, rzf_design
+from polar_env.envs.forms.features import best_reward, rzf_design
+from polar_env.envs.quick_score import quick_score
 from polar_env.envs.spaces import action_space, observation_space
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
 from polar_env.model.encoding import action_layout
 from polar_env.model.equivalent import equivalent_problem
 from polar_env.model.scenario import Scenario, ScenarioLike
-from polar_env.model.score import score
 from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 
 FEATURE_LIMIT = 5.0
@@ -87,8 +89,11 @@ class View(ABC):
     """How the features divide among users and pairs, if they do."""
     features: Array
     """The form's observations, float32 [n, size]."""
-    rzf_reward: Array | None = None
-    """A baseline [n] for learning one-step episodes: what `rzf` would earn if the channels were as observed."""
+    rzf_reception: Reception | None = None
+    """On a one-step scenario, what `rzf`'s beams deliver if the channels are as observed."""
+    start: Aligned
+    error_w: Array | None
+    """What is `planned`, in the smaller forms."""
 
     def __init__(self, scenario: Scenario, observations: Array) -> None:
         self.require(scenario)
@@ -102,15 +107,17 @@ class View(ABC):
         if lacking := SUPPORT.lacks(equivalent_problem(scenario).scenario):
             raise InputError(f"the compact and per-user forms do not handle {lacking}; use the full form")
 
-    def rzf_earns(self, observations: Array, channels: Array) -> Array | None:
-        """`rzf_reward` on the true channels. It tells of them, so it is only for after the decision."""
-        if self.rzf_reward is None or not self.scenario.observes_estimate:
-            return self.rzf_reward
-        design = rzf_design(self.problem.scenario, *self._planned(observations))
-        return score(self.scenario, channels, self.problem.action(design)).reward
+    @cached_property
+    def rzf_reward(self) -> Array | None:
+        """A baseline [n] for learning one-step episodes: what `rzf` would earn if the channels were as observed."""
+        return self.rzf_reception and best_reward(self.problem.scenario, self.rzf_reception)
 
-    def _planned(self, observations: Array) -> tuple[Aligned, Array | None]:
-        return planned(self.problem, observations)
+    def rzf_earns(self, channels: Array) -> Array | None:
+        """`rzf_reward` on the true channels [n, K, N, 2, 2]. It tells of them, so it is only for after the decision."""
+        if self.scenario.sequential or not self.scenario.observes_estimate:
+            return self.rzf_reward
+        actions = self.problem.action(rzf_design(self.problem.scenario, self.start, self.error_w))
+        return quick_score(self.scenario, None, channels, actions).reward
 
     @classmethod
     @abstractmethod

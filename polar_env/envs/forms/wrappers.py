@@ -68,11 +68,12 @@ class _Form:
         return self._view if self._view.scenario is self._native.scenario else self._look_afresh()
 
     def _look_afresh(self) -> View:
-        return self._view_of_draws(np.atleast_2d(self._native.observation), self._native.channels)
+        channels = self._native.channels.reshape(-1, *self.scenario.channel_shape)
+        return self._view_of_draws(np.atleast_2d(self._native.observation), channels)
 
     def _view_of_draws(self, observations: Array, channels: Array) -> View:
         self._view = self._view_class(self.scenario, observations)
-        self._rzf_earns = self._view.rzf_earns(observations, channels)
+        self._rzf_earns = self._view.rzf_earns(channels)
         return self._view
 
     def _shown(self, features: Array) -> Any:
