@@ -97,6 +97,18 @@ def test_planners_allow_for_the_estimation_error(name, options):
     assert rewards(name, scenario, 8, **options).mean() > trusted + 1
 
 
+@pytest.mark.parametrize("threshold_dbm", [-23, -24, -25])
+def test_planners_lead_where_the_harvester_saturates(threshold_dbm):
+    """The harvester's ceiling is -24 dBm."""
+    scenario = Scenario.load("office", harvester="logistic", max_power_dbm=40, slots=32)
+    scenario = scenario.replace(harvest_threshold_dbm=threshold_dbm)
+    rzf, myopic, drift, learned = (rewards(name, scenario, 6).mean() for name in ["rzf", *NAMES])
+    assert min(drift, learned) > max(rzf, myopic) - 0.1
+    # Myopic wastes a battery, which rzf does not, so it has to lead only where there is none.
+    rzf, myopic = (rewards(name, scenario.replace(battery_slots=0), 6).mean() for name in ["rzf", "myopic"])
+    assert myopic > rzf - 0.1
+
+
 def test_myopic_earns_the_most_in_the_slot_and_stores_the_least():
     scenario, storage = Scenario.load("office"), Storage(np.full((32, 4), 2.0), np.ones((32, 4)))
     channels = sample_channels(scenario, 32, 0)
