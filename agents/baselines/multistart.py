@@ -19,11 +19,12 @@ from polar_env.arrays import Channels
 from polar_env.closed_forms.beams import complete
 from polar_env.model.estimation import posterior
 
-WORK, LEAST_STEPS = 6e7, 300
-"""What a draw may take, in the units of `step_work`, and in steps however large the array."""
-LEAST_ROUNDS, MOST_ROUNDS, LEAST_INITIAL_STEPS = 5, 200, 18
+WORK, STEPS, MOST_WORK, LEAST_STEPS = 2.5e7, 2400, 1.2e8, 300
+"""A draw may take this much work, in the units of `step_work`. A larger problem needs this many steps all the same,
+and gets them up to the third; and however large it is, it gets the fourth."""
+LEAST_ROUNDS, MOST_ROUNDS, LEAST_INITIAL_STEPS = 3, 150, 18
 """The last is the steps of an initialisation."""
-AGREEING, PATIENT_WORK = 16, 3.7e6
+AGREEING, PATIENT_WORK = 12, 3.7e6
 """Few starts reach the best result where there are many optima. The search waits for this many, for this much work."""
 THOROUGH = {
     guide.IGNORES_HARVEST: {guide.SWITCHING: 1.5, guide.RATE_GAP: 1.0},
@@ -45,19 +46,19 @@ class MultistartOptions(Options):
 
 def thorough_search(scenario: Scenario, options: MultistartOptions) -> Search:
     """The search under its tuned constants, for as many rounds as it takes for the best results to agree."""
-    scale, crowding = options.effort, scenario.num_users / scenario.num_antennas
+    scale, crowding, work = options.effort, scenario.num_users / scenario.num_antennas, step_work(scenario)
     # With more users than antennas, whom to serve is a choice among many, and results that agree prove less.
-    overload = min(max(crowding, 1.0) ** 5, 11.0)
+    overload = min(max(crowding, 1.0) ** 6, 18.0)
     effort = quick_effort(scenario)._replace(
         starts=starts_a_lane(scenario),
         least_rounds=math.ceil(LEAST_ROUNDS * overload * scale),
         most_rounds=math.ceil(MOST_ROUNDS * scale),
         worthwhile=2e-4 / scale,
         tolerance=2e-4,
-        most_steps=scale * max(WORK / step_work(scenario), LEAST_STEPS),
+        most_steps=scale * max(WORK / work, min(STEPS, MOST_WORK / work), LEAST_STEPS),
         outer_iterations=16,
         agreeing=math.ceil(AGREEING * scale),
-        patience=scale * PATIENT_WORK / step_work(scenario),
+        patience=scale * PATIENT_WORK / work,
     )
     rule = constant_rule(crowding, max(initial_steps(scenario), LEAST_INITIAL_STEPS))
     return Search(scenario, advised(rule, THOROUGH), effort, options.seed, options.threads)
