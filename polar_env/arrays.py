@@ -100,9 +100,6 @@ def phasor(angle: Real) -> Complex:
     return complex_from(xp.cos(angle), xp.sin(angle))
 
 
-rotor = phasor
-
-
 @lru_cache(maxsize=64)
 def _ones(size: int, dtype: np.dtype[Any]) -> Array:
     return np.ones(size, dtype)

@@ -11,9 +11,9 @@ from helpers import DATA
 
 import agents
 from agents.training.checkpoint import PRETRAINED, checkpoint_under, locate
-from agents.training.hints import shell_word
 from agents.training.weights_file import Checkpoint
 from polar_env import InputError, Scenario
+from polar_env.data.shell import shell_word
 
 INDOOR = Scenario.load("indoor")
 SMALL = INDOOR.replace(num_users=2, antennas_x=2, antennas_z=1)

@@ -49,7 +49,10 @@ def _form_of(model: Any, scenario: Scenario, appended: int) -> tuple[str, bool]:
     """The form whose spaces the model has, and whether they are its flat ones."""
     expected: dict[tuple[str, bool], tuple[Space[Any], Box]] = {}
     for form in ONE_STEP_VIEWS:
-        view = view_class(form, scenario)
+        try:
+            view = view_class(form, scenario)
+        except InputError:  # A model of another form can still play a scenario that this one refuses.
+            continue
         expected[form, True] = view.spaces(scenario)
         if view.layout:
             expected[form, False] = view.layout.structured_spaces(scenario.num_users)

@@ -1,25 +1,9 @@
 """The commands that messages offer. Each works when pasted into a shell."""
 
-import re
-import shlex
-import sys
-
 from polar_env import Scenario
-from polar_env.model.components import plugin_files
+from polar_env.data.shell import shell_word as shell_word
 from polar_env.model.effects import unused_fields
-
-
-def shell_word(text: str) -> str:
-    """One argument of a command. It gets double quotes where they serve, since cmd.exe knows no others.
-
-    >>> print(shell_word("my runs/a"), shell_word("gnn,checkpoint=a"))
-    "my runs/a" gnn,checkpoint=a
-    """
-    if shlex.quote(text) == text:
-        return text
-    if sys.platform != "win32" and re.search(r'["$`\\!]', text):
-        return shlex.quote(text)
-    return '"' + re.sub(r'(\\+)("|$)', r"\1\1\2", text).replace('"', '""') + '"'
+from polar_env.model.plugins import plugin_files
 
 
 def scenario_words(scenario: Scenario) -> list[str]:

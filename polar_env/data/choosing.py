@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from polar_env.arrays import Array
 from polar_env.data.layouts import Axes, arranged, parse_axes, readings, usual_axes, usual_shapes
+from polar_env.data.shell import shell_word
 from polar_env.errors import InputError, unknown
 from polar_env.model.scenario import Scenario
 
@@ -98,29 +99,24 @@ def _listing(items: Iterable[str], separator: str) -> str:
     return separator.join(texts[:MOST_LISTED] + more)
 
 
-def _quoted(word: str) -> str:
-    """As it is typed in any shell. Windows keeps single quotes."""
-    return word if re.fullmatch(r"[\w.,+]+", word) else f'"{word}"'
-
-
 def _ambiguous(found: list[Reading], candidates: Candidates) -> str:
     ways = [f"{name} {list(candidates[name][0].shape)} as {','.join(axes)}" for name, axes in found]
     names = list(dict.fromkeys(name for name, _ in found))
     listing = "; ".join(ways) if len(names) == 1 else _listing(ways, "; ")
     lone_reals = [name for name in names if len(candidates[name]) == 1 and candidates[name][0].dtype.kind != "c"]
     if len(names) == 1:
-        advice = f"Choose one, as in --channels-axes {_quoted(','.join(found[0].axes))}"
+        advice = f"Choose one, as in --channels-axes {shell_word(','.join(found[0].axes))}"
     elif "{" in names[0] and "draws" not in found[0].axes:
         advice = f"The elements of {names[0].partition('{')[0]} differ in shape, or some are empty"
     elif len(lone_reals) > 1:
         advice = (
             "One real array alone has no phase. If two are a real and an imaginary part, join them, as in "
-            f"--channels-variable {_quoted('+'.join(lone_reals[:2]))}; save a magnitude and an angle as one "
+            f"--channels-variable {shell_word('+'.join(lone_reals[:2]))}; save a magnitude and an angle as one "
             "complex array"
         )
     else:
         whole = next(name for name in names if name not in lone_reals)
-        advice = f"Choose one, as in --channels-variable {_quoted(whole)}"
+        advice = f"Choose one, as in --channels-variable {shell_word(whole)}"
     return f"it reads in {len(found)} ways: {listing}. {advice}"
 
 

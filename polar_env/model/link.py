@@ -79,6 +79,3 @@ def with_csi_loss(signal_w: Real, interference_noise_w: Real, delta: float, user
     if delta == 0:
         return signal_w, interference_noise_w
     return (1 - delta) * signal_w, interference_noise_w + delta * (users - 1) * signal_w
-
-
-useful_and_clutter_w = sinr_terms_w
