@@ -197,3 +197,15 @@ def test_positions_are_a_keyword_a_flag_and_a_toml_key(tmp_path):
 def test_what_cannot_hold_is_refused(fields, words):
     with pytest.raises(InputError, match=words):
         Scenario(**fields)
+
+
+@pytest.mark.parametrize("fields", HARDWARE, ids=str)
+def test_the_price_form_earns_the_same_from_strong_pilots_as_on_the_plain_problem(fields):
+    scenario = Scenario.load("office", slots=2, pilot_power_dbm=-25, bs_noise_dbm=-170, **fields)
+    problem, channels = equivalent_problem(scenario), sample_channels(scenario, 2, 0)
+    rewards = []
+    for each, draws in ((scenario, channels), (problem.scenario, problem.channels(channels))):
+        env = gym.make("PolarSWIPT-Office-Compact-v0", scenario=each)
+        env.reset(seed=0, options={"channels": draws})
+        rewards.append(sum(env.step(np.zeros(8))[1] for _ in range(2)))
+    assert rewards[0] == pytest.approx(rewards[1], rel=0.02) and rewards[0] > 20

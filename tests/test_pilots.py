@@ -76,9 +76,12 @@ def test_one_round_shows_what_the_last_action_chose(at_base, at_user):
     observation, numbers = env.reset(seed=0)[0], np.zeros((20, 2))
     for seed in range(3):
         estimates, channels = channels_from_observation(scenario, observation), env.unwrapped.channels
+        at_antennas, at_users = pilots_of(scenario).vectors(np.pi * (numbers + 1) if seed else None)
         for k, n in ((0, 0), (3, 5), (2, 15)):
             q = literal_vector(scenario, at_user, numbers[16 + k], 1)
             e = None if at_base == "dual" else literal_vector(scenario, at_base, numbers[n], -1)
+            assert at_antennas is None if e is None else np.allclose(at_antennas[n], e)
+            np.testing.assert_allclose(at_users[k], q, atol=1e-12)
             left = np.eye(2) if e is None else np.outer(e, e.conj())
             np.testing.assert_allclose(estimates[k, n], left @ channels[k, n] @ np.outer(q, q.conj()), atol=1e-8)
         action = np.random.default_rng(seed).uniform(-1, 1, env.action_space.shape)

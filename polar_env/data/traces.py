@@ -129,12 +129,12 @@ class Traces:
         channels, seen, arrivals, blocked = self._block
         at = rows, self.taken - self._block_start
         self.taken += 1
-        slot = Slot(channels[at], seen[at], arrivals[at], blocked[at])
+        parts: list[Array] = [channels[at], seen[at], arrivals[at], blocked[at]]
         if like is not None:
-            slot = Slot._make(namespace(like).asarray(part.copy(), device=like.device) for part in slot)
+            parts = [namespace(like).asarray(part.copy(), device=like.device) for part in parts]
         if self.awaits_pilots:
-            return Slot(slot.channels, observed(self.scenario, slot[1], pilot_phases), slot.arrivals, slot.blocked)
-        return slot
+            parts[1] = observed(self.scenario, parts[1], pilot_phases)
+        return Slot(*parts)
 
     def _slots(self, start: int, stop: int) -> tuple[Channels, Array, PerUser, Mask]:
         """The fields of `Slot` for several slots, but G + W in place of observations that await their pilots."""

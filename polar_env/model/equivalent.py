@@ -22,17 +22,18 @@ from polar_env.model.thresholds import shared_or_each
 class EquivalentProblem:
     """A design earns on `scenario` and `channels(G)` what `design` of it earns on `original` and G.
 
-    | in `original`             | in `scenario`                                                                   |
-    |---------------------------|---------------------------------------------------------------------------------|
-    | `rotatable`, `switchable` | `adaptive` on UᴴGU; with one bit, or `switchable-slant` beside finer shifters   |
-    | `dual`                    | 2N `linear` antennas                                                            |
-    | `insertion_loss_db`       | a weaker channel                                                                |
-    | pilots                    | higher thresholds, and other weights, penalties and batteries                   |
+    In the plain problem, `rotatable` and `switchable` are `adaptive` on UᴴGU. The second has one bit, or beside finer
+    phase shifters is `switchable-slant`. A `dual` array is 2N `linear` antennas, and an insertion loss is a weaker
+    channel. Pilots raise the thresholds, and change the weights, penalties and batteries.
 
     The plain scenario has no pilots, so hand its solver `posterior` of the estimates. There are two limits. Under an
     objective with no `ObjectiveTerms` the pilots stay in `scenario`, where a `Support` sees them. And where pilots
     meet harvesting thresholds that differ, each user has its own penalty. `scenario` then takes the least, so its
     reward is the same for a feasible design, and otherwise no lower.
+
+    Examples:
+        >>> EquivalentProblem(Scenario(bs_polarization="dual")).channels(np.ones((4, 16, 2, 2))).shape
+        (4, 32, 2, 2)
     """
 
     def __init__(self, original: Scenario) -> None:

@@ -15,11 +15,19 @@ FIRST_PHASE = math.pi
 
 
 class Pilots:
-    """A scenario's pilots. In a round, the K users send K symbols through one polarization at each end."""
+    """A scenario's pilots. In a round, the K users send K symbols through one polarization at each end.
+
+    Examples:
+        >>> from polar_env.model.estimation import pilots_of
+        >>> pilots_of("tracking").projected(np.diag([1 + 0j, 0]) * np.ones((4, 16, 1, 1)))[0, 0].real.round(2)
+        array([[0.25, 0.25],
+               [0.25, 0.25]])
+    """
 
     def __init__(self, scenario: ScenarioFields, ends: tuple[Polarization, Polarization]) -> None:
         assert scenario.pilot_power_dbm is not None
-        self._ends, self._antennas, self._users = ends, scenario.num_antennas, scenario.num_users
+        self._ends, self._antennas = ends, scenario.num_antennas
+        self._first_phases = np.full((scenario.num_antennas + scenario.num_users, 2), FIRST_PHASE)
         self.chosen = scenario.sounding == "one-round"
         """Whether the agent chooses the polarizations of the next slot's pilots."""
         self.full_rounds = 2 ** sum(end.turns for end in ends)
@@ -36,6 +44,7 @@ class Pilots:
         """The variance of an entry of W, in the estimate E(G + W)Q."""
         self.projects = tuple(end.chains == 1 and (self.chosen or not end.turns) for end in ends)
         """Whether the base station, and whether a user, is sounded in one polarization alone."""
+        self._normaliser = 1 / math.prod(end.pattern_gain for end, one in zip(ends, self.projects, strict=True) if one)
         if self.share >= 1:
             raise FieldError(
                 f"the pilots take {symbols} symbols (K = {scenario.num_users}, r = {self.rounds}), which leaves none "
@@ -53,9 +62,7 @@ class Pilots:
         Args:
             phases: the pilots' phases [..., N + K, 2] under one-round sounding; by default those of the first slot.
         """
-        if phases is None:
-            phases = np.full((self._antennas + self._users, 2), FIRST_PHASE)
-        conjugate_e, q = patterns(*self._ends, phases, self._antennas)
+        conjugate_e, q = patterns(*self._ends, self._first_phases if phases is None else phases, self._antennas)
         e = conjugate_e.conj() * self._ends[0].pattern_gain ** -0.5 if self.projects[0] else None
         return e, q * self._ends[1].pattern_gain ** -0.5 if self.projects[1] else None
 
@@ -63,20 +70,18 @@ class Pilots:
         """E_n·G[k, n]·Q_k, with the projectors E = eeᴴ and Q = qqᴴ on `vectors`, or the identity where one is None."""
         if not any(self.projects):
             return channels
-        e, q = (
-            None if vector is None else like(vector, channels) if phases is None else cast(vector, channels.dtype)
-            for vector in self.vectors(phases)
-        )
-        if e is None:
-            assert q is not None
-            return _onto(q.conj()[..., None, None, :], channels)
-        if q is None:
-            return _onto(e[..., None, :, None, :], channels.mT).mT
-        pairs = e[..., None, :, :, None] * q.conj()[..., None, None, :]
-        entries = _onto(pairs.reshape(*pairs.shape[:-2], 4), channels.reshape(*channels.shape[:-2], 4))
+        applied = like(self._first_phases, channels.real) if phases is None else phases
+        conjugate_e, q = (cast(each, channels.dtype) for each in patterns(*self._ends, applied, self._antennas))
+        at_antennas, at_users = conjugate_e[..., None, :, :, None], q[..., None, None, :]
+        if not self.projects[0]:
+            return self._through(at_users, channels)
+        if not self.projects[1]:
+            return self._through(at_antennas.mT, channels.mT).mT
+        pairs = at_antennas * at_users
+        entries = self._through(pairs.reshape(*pairs.shape[:-2], 4), channels.reshape(*channels.shape[:-2], 4))
         return entries.reshape(*entries.shape[:-1], 2, 2)
 
-
-def _onto(unit: Complex, x: Complex) -> Complex:
-    """u·uᴴx, along the last axis."""
-    return unit * namespace(x).vecdot(unit, x)[..., None]
+    def _through(self, weights: Complex, x: Complex) -> Complex:
+        """The least-squares x, along the last axis, from its sum with these weights alone."""
+        along = weights.conj()
+        return along * (namespace(x).vecdot(along, x)[..., None] * self._normaliser)

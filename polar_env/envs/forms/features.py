@@ -110,6 +110,7 @@ def rzf_design(scenario: Scenario, start: Aligned, error_w: Array | None) -> Des
     if error_w is None or SUPPORT.lacks(scenario):
         return complete(scenario, rows, differences, directions, 1.0, tilts, error_w)
     beams = unit_beams(directions, 1.0)
-    *powers_w, deviations = expected_powers(scenario, rows, beams, error_w)
-    splits = searched_splits(*powers_w, *deviations, user_terms(scenario))
+    signal_w, others_w, deviations = expected_powers(scenario, rows, beams, error_w)
+    assert deviations is not None
+    splits = searched_splits(signal_w, others_w, deviations.sinr, deviations.received, user_terms(scenario))
     return Design(beams * scenario.max_power_w**0.5, design_phases(scenario, differences, tilts), splits)
