@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 import agents
 from polar_env import InputError, Scenario, channels_from_observation, observation_from_channels, sample_channels, score
-from polar_env.closed_forms.doubt import expected_excess, expected_powers, margin, planning_channels
+from polar_env.closed_forms.doubt import error_power_w, expected_excess, expected_powers, margin
 from polar_env.closed_forms.phases import aligned, design_phases
 from polar_env.data.sampler import ChannelSampler, generator
 from polar_env.model.estimation import posterior
@@ -85,7 +85,7 @@ def test_sdr_spends_just_the_power_of_its_relaxation(fields):
     outcome = played(sdr, scenario, channels)
     gains = (abs(effective_channels(scenario, channels[0], None)) ** 2).sum(1)
     # The relaxation's covariances are in units of what the users would need, each alone.
-    least_w = sdr.problem.value * (sdr.units_w / gains).sum()
+    least_w = sdr.program.value * (sdr.units_w / gains).sum()
     assert outcome.feasible.all() and outcome.transmit_w[0] == pytest.approx(least_w, rel=1e-3)
 
 
@@ -117,16 +117,13 @@ def test_the_posterior_leaves_an_error_of_its_stated_size_that_the_mean_does_not
 def test_expected_powers_match_a_simulation_of_the_error():
     scenario, rng = Scenario.load("indoor", estimation_nmse_db=-10, rician_db=10), np.random.default_rng(0)
     estimate = sample_channels(scenario, 1, 0)[0].astype(complex)
-    mean, error_w = planning_channels(scenario, estimate)
+    mean, variance = posterior(scenario, estimate)
+    error_w = error_power_w(scenario, variance)
     _, differences, _, rows = aligned(scenario, mean)
     beams = rows.conj() + rows.conj()[0]
     beams /= np.linalg.norm(beams)
     signal_w, interference_noise_w, deviations = expected_powers(scenario, rows, beams, error_w)
-    errors = (
-        rng.normal(size=(4000, *mean.shape, 2))
-        @ [1, 1j]
-        * np.sqrt(posterior(scenario, estimate)[1] / 2)[:, None, None, None]
-    )
+    errors = rng.normal(size=(4000, *mean.shape, 2)) @ [1, 1j] * np.sqrt(variance / 2)[:, None, None, None]
     true_rows = effective_channels(scenario, mean + errors, design_phases(scenario, differences)).conj()
     powers_w = abs(true_rows @ beams.T) ** 2
     np.testing.assert_allclose(powers_w.diagonal(0, 1, 2).mean(0), signal_w, rtol=0.02)

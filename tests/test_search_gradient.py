@@ -22,10 +22,11 @@ USERS, ANTENNAS = 3, 4
 SHARP = 1e-9
 
 
-def at_a_random_point(scenario, channels, error=None):
+def at_a_random_point(scenario, channels, *errors):
     """The search's tables, on NumPy, with other variables in each lane and hinges that are not smoothed."""
     scaling, rng = Scaling(scenario), np.random.default_rng(0)
-    setting, nodes, draw = scaling.setting, nodes_of(scaling.nodes), draw_of(scaling.batch(channels, None, error), 0)
+    setting, nodes = scaling.setting, nodes_of(scaling.nodes)
+    draw = draw_of(scaling.batch(channels, None, *errors or [None]), 0)
     work = new_workspace(Arena(LANES), USERS, ANTENNAS, 1, 0)
     point, users = work.point, work.users
     point.whole.data[:] = rng.uniform(0.2, 1.2, point.whole.data.shape)
@@ -101,11 +102,12 @@ def test_the_value_is_the_score_and_the_gradient_is_autograds(objective, receive
             np.testing.assert_allclose(in_lanes(table), expected, atol=accuracy * abs(expected).max(), err_msg=name)
 
 
-def test_under_an_error_it_plans_on_the_mean_powers_and_has_their_gradient():
+@pytest.mark.parametrize("own_factor", [1, 3])
+def test_under_an_error_it_plans_on_the_mean_powers_and_has_their_gradient(own_factor):
     scenario = Scenario.load("indoor", num_users=USERS, antennas_x=2, antennas_z=2, max_power_dbm=39)
     channels, rng = sample_channels(scenario, 1, 0).astype(complex), np.random.default_rng(1)
     variance = 2 * (abs(channels) ** 2).mean((2, 3, 4))
-    scaling, nodes, draw, work = at_a_random_point(scenario, channels, variance)
+    scaling, nodes, draw, work = at_a_random_point(scenario, channels, variance, own_factor * variance)
     setting, point = scaling.setting, work.point
 
     loading, variables = torch.tensor(in_lanes(work.beams.loading)), map(torch.tensor, map(in_lanes, point[1:]))
@@ -113,7 +115,9 @@ def test_under_an_error_it_plans_on_the_mean_powers_and_has_their_gradient():
     errors = rng.normal(size=(20_000, *channels.shape, 2)) @ [1, 1j] * np.sqrt(variance / 2)[..., None, None, None]
     powers_w = (abs(effective_channels(scenario, channels + errors, phases).conj() @ beams.mT) ** 2).mean(0)
     signal_w = powers_w.diagonal(0, 1, 2)
-    np.testing.assert_allclose(in_lanes(work.users.signal) * scaling.unit_w, signal_w, rtol=0.03)
+    known_w = abs((effective_channels(scenario, channels, phases).conj() * beams).sum(-1)) ** 2
+    expected_w = known_w + own_factor * (signal_w - known_w)
+    np.testing.assert_allclose(in_lanes(work.users.signal) * scaling.unit_w, expected_w, rtol=0.03)
     np.testing.assert_allclose(
         in_lanes(work.users.interference) * scaling.unit_w, powers_w.sum(2) - signal_w, rtol=0.03
     )

@@ -5,16 +5,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from agents.base import BatchedAgent, Options, Solver
+from agents.base import BatchedAgent, Options
+from agents.estimators.estimate import Estimate
+from agents.estimators.solver import PlainSolver
 from polar_env import Design, Scenario
-from polar_env.arrays import Actions, Beams, Channels, Observations, PerUser, Rows
+from polar_env.arrays import Actions, Beams, Observations, PerUser, Rows
 from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight
-from polar_env.closed_forms.doubt import planning_channels
-from polar_env.closed_forms.phases import Aligned, aligned
+from polar_env.closed_forms.doubt import error_power_w
+from polar_env.closed_forms.phases import KINDS, Aligned, aligned
 from polar_env.data.sampler import generator
-from polar_env.model.checks import checked
+from polar_env.model.components import components_of
 from polar_env.model.encoding import action_size
-from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
+from polar_env.model.support import RECEIVER_KINDS, STANDARD_FIELDS, Support
 
 
 class RandomAgent(BatchedAgent):
@@ -28,20 +30,21 @@ class RandomAgent(BatchedAgent):
         return 2 * self.rng.random((len(observations), action_size(self.scenario)), np.float32) - 1
 
 
-class Baseline(Solver):
+class Baseline(PlainSolver):
     """A solver that relies on formulas of its own, and so refuses any scenario that its `support` does not list."""
 
     support: ClassVar[Support]
 
     def __init__(self, scenario: Scenario, options: Options) -> None:
         super().__init__(scenario, options)
-        self.support.require(scenario, type(self).__name__.lower())
+        self.support.require(self.plain, type(self).__name__.lower())
+        parts = components_of(self.plain)
+        self.smooth_phases = parts.turns and not (parts.bs_polarization.bits or parts.user_polarization.bits)
+        """Whether there are phases to set, and they take any value."""
 
-    def planned(self, channels: Channels) -> tuple[Aligned, PerUser | None]:
-        """`rzf`'s polarizations for channels [n, K, N, 2, 2], and the power of their error if they are estimates."""
-        channels = checked("channels", channels, (*np.shape(channels)[:1], *self.scenario.channel_shape), "fiuc")
-        channels, error_w = planning_channels(self.scenario, channels.astype(complex, copy=False))
-        return aligned(self.scenario, channels), error_w
+    def planned(self, estimate: Estimate) -> tuple[Aligned, PerUser | None]:
+        """`rzf`'s polarizations for the mean channels, and the power of their error if they have one."""
+        return aligned(self.plain, estimate.mean), error_power_w(self.plain, estimate.single_variance)
 
 
 class LinearPrecoder(Baseline):
@@ -50,11 +53,11 @@ class LinearPrecoder(Baseline):
     Subclasses give the beams' directions.
     """
 
-    support = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=POLARIZATION_KINDS)
+    support = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=KINDS)
 
-    def solve(self, channels: Channels) -> Design:
-        (_, differences, tilts, rows), error_w = self.planned(channels)
-        return complete(self.scenario, rows, differences, self.directions(rows, error_w), 1.0, tilts, error_w)
+    def solve_plain(self, estimate: Estimate) -> Design:
+        (_, differences, tilts, rows), error_w = self.planned(estimate)
+        return complete(self.plain, rows, differences, self.directions(rows, error_w), 1.0, tilts, error_w)
 
     @abstractmethod
     def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:
@@ -80,4 +83,4 @@ class Rzf(LinearPrecoder):
     """Regularised zero-forcing, with λ_k = P / (K(σ² + σ²_id + e_k)), where e_k is an estimation error's power."""
 
     def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:
-        return rzf_beams(rows.conj(), rzf_weight(self.scenario, error_w))
+        return rzf_beams(rows.conj(), rzf_weight(self.plain, error_w))

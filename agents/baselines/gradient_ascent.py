@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from agents.base import Options, Solver
+from agents.base import Options
+from agents.estimators.estimate import Estimate
+from agents.estimators.solver import EstimatingSolver
 from polar_env import Design, Scenario, Score, action_from_design, budgets, design_from_action, score
 from polar_env.allocator import ARRAYS_A_STEP, keep_freed_blocks
 from polar_env.arrays import Channels, at_most, squared
@@ -19,7 +21,6 @@ from polar_env.closed_forms.beams import mixing_matrix, with_powers
 from polar_env.data.sampler import generator
 from polar_env.model.checks import checked
 from polar_env.model.encoding import action_layout
-from polar_env.model.estimation import posterior
 from polar_env.model.link import effective_channels
 from polar_env.model.objectives import LEAST_POWER_SHARE
 from polar_env.model.score import penalized
@@ -65,7 +66,7 @@ class GradientAscentOptions(Options):
     """Adam's steps."""
 
 
-class GradientAscent(Solver):
+class GradientAscent(EstimatingSolver):
     """Maximises the score of any scenario, or its mean over what the true channel may be."""
 
     options_class = GradientAscentOptions
@@ -74,14 +75,14 @@ class GradientAscent(Solver):
         super().__init__(scenario, options)
         self.options, self.layout = options, action_layout(scenario)
         keep_freed_blocks(ARRAYS_A_STEP * budgets.WORKING)
-        self.noisy = scenario.estimation_nmse_db is not None
+        self.noisy = scenario.observes_estimate
 
     def bytes_per_draw(self) -> int:
         users, antennas = self.layout.beam_shape
         return 64 * self.options.starts * (ERRORS if self.noisy else 1) * users * max(antennas, users)
 
     def solve(self, channels: Channels) -> Design:
-        estimates, rng = self._tensor(channels), generator(self.options.seed, "agent")
+        estimate, rng = self._tensors(channels), generator(self.options.seed, "agent")
         starts, users = self.options.starts, self.scenario.num_users
         # Every other start has interference, since where power is short the best beams each feed several harvesters.
         crossing = rng.normal(size=(starts, users, users, 2)) @ [1, 1j] * (np.arange(starts) % 2)[:, None, None]
@@ -94,18 +95,18 @@ class GradientAscent(Solver):
             harvest=np.zeros((starts, users)),
             saving=np.full(starts, 0.05),
         )
-        found = Variables(*(torch.tensor(each[None].repeat(len(estimates), 0)) for each in first))
-        found = found._replace(harvest=self._beams(estimates, found)[1])
+        found = Variables(*(torch.tensor(each[None].repeat(len(channels), 0)) for each in first))
+        found = found._replace(harvest=self._beams(estimate, found)[1])
         for kept, *schedule in STAGES:
-            found = self._ascend(estimates, self._best(estimates, found, math.ceil(kept * starts)), *schedule)
-        return self._design(estimates, self._best(estimates, found, 1))
+            found = self._ascend(estimate, self._best(estimate, found, math.ceil(kept * starts)), *schedule)
+        return self._design(estimate, self._best(estimate, found, 1))
 
     def refine(self, channels: Channels, designs: Design) -> Design:
         """Improve one NumPy design for each draw. One that breaks the scenario's limits is scaled, as an action is.
 
         On a known channel the result earns no less than the design's own action, to within rounding.
         """
-        estimates, layout = self._tensor(channels), self.layout
+        estimate, layout = self._tensors(channels), self.layout
 
         def tensor(name: str, shape: tuple[int, ...], kinds: str = "fiu") -> Any:
             part = checked(f"the designs' {name}", getattr(designs, name), (len(channels), *shape), kinds)
@@ -118,56 +119,57 @@ class GradientAscent(Solver):
         found = Variables(
             phases=phases,
             loading=torch.full_like(splits, math.log(LOADING)),
-            targets=self._rows(estimates, phases) @ free.mT,
+            targets=self._rows(estimate, phases) @ free.mT,
             free=free,
             powers=powers.log(),
             harvest=None,
             saving=(powers.sum(-1).log() / math.log(LEAST_POWER_SHARE)).clamp(0, 1),
         )
-        found = found._replace(harvest=self._beams(estimates, found)[1] - splits.logit(1e-9))
-        ascended = self._ascend(estimates, found, *REFINING)
+        found = found._replace(harvest=self._beams(estimate, found)[1] - splits.logit(1e-9))
+        ascended = self._ascend(estimate, found, *REFINING)
         both = Variables(*(torch.cat(pair, 1) for pair in zip(found, ascended, strict=True)))
-        return self._design(estimates, self._best(estimates, both, 1))
+        return self._design(estimate, self._best(estimate, both, 1))
 
-    def _tensor(self, channels: Channels) -> Any:
-        """The channels, with an axis for the starts."""
-        channels = checked("channels", channels, (len(channels), *self.scenario.channel_shape), "fiuc")
-        return torch.tensor(channels[:, None].astype(complex))
+    def _tensors(self, channels: Channels) -> Estimate:
+        """The estimate, with an axis for the starts."""
+        found = self.estimate(channels)
+        parts: Any = [torch.tensor(each[:, None]) for each in (found.mean, found.single_variance) if each is not None]
+        return Estimate(*parts)
 
-    def _rows(self, estimates: Any, phases: Any) -> Any:
+    def _rows(self, estimate: Estimate, phases: Any) -> Any:
         """X, with each row scaled to a norm near 1."""
-        gains = squared(estimates).sum((-3, -2, -1))[..., None] / 2
-        return effective_channels(self.scenario, estimates, phases).conj() / (gains + (gains == 0)) ** 0.5
+        gains = squared(estimate.mean).sum((-3, -2, -1))[..., None] / 2
+        return effective_channels(self.scenario, estimate.mean, phases).conj() / (gains + (gains == 0)) ** 0.5
 
-    def _beams(self, estimates: Any, at: Variables) -> tuple[Any, Any]:
+    def _beams(self, estimate: Estimate, at: Variables) -> tuple[Any, Any]:
         """The beams, for a budget of 1, and the logarithm of all that each row receives of them."""
-        rows, weights = self._rows(estimates, at.phases), (-at.loading).exp()
+        rows, weights = self._rows(estimate, at.phases), (-at.loading).exp()
         mixed = mixing_matrix(rows @ rows.mH, weights) @ (weights[..., None] * (at.targets - rows @ at.free.mT))
         share = LEAST_POWER_SHARE ** at.saving[..., None] if self.layout.sets_power else 1.0
         beams = with_powers(at.free + mixed.mT @ rows.conj(), share * at.powers.softmax(-1))
         return beams, (squared(rows @ beams.mT).sum(-1) + _FLOOR).log()
 
-    def _actions(self, estimates: Any, at: Variables) -> Any:
-        beams, received = self._beams(estimates, at)
+    def _actions(self, estimate: Estimate, at: Variables) -> Any:
+        beams, received = self._beams(estimate, at)
         design = Design(beams * self.scenario.max_power_w**0.5, at.phases, (received - at.harvest).sigmoid())
         return action_from_design(design, self.scenario)
 
-    def _design(self, estimates: Any, at: Variables) -> Design:
-        return design_from_action(self.scenario, self._actions(estimates, at)[:, 0].double().numpy())
+    def _design(self, estimate: Estimate, at: Variables) -> Design:
+        return design_from_action(self.scenario, self._actions(estimate, at)[:, 0].double().numpy())
 
-    def _score(self, estimates: Any, actions: Any, rng: np.random.Generator) -> Score:
+    def _score(self, estimate: Estimate, actions: Any, rng: np.random.Generator) -> Score:
         """The score [samples, draws, starts]. Every draw meets the same sampled errors, at its own scale."""
-        if not self.noisy:
-            return score(self.scenario, estimates[None], actions)
-        mean, variance = posterior(self.scenario, estimates)
+        mean, variance, _ = estimate
+        if variance is None:
+            return score(self.scenario, mean[None], actions)
         errors = torch.tensor(rng.normal(size=(ERRORS, 1, 1, *self.scenario.channel_shape, 2)) @ [1, 1j])
         return score(self.scenario, mean + (variance[..., None, None, None] / 2) ** 0.5 * errors, actions)
 
-    def _best(self, estimates: Any, at: Variables, count: int) -> Variables:
+    def _best(self, estimate: Estimate, at: Variables, count: int) -> Variables:
         """Each draw's best starts."""
-        actions, rng = self._actions(estimates, at), generator(self.options.seed, "agent", 1)
+        actions, rng = self._actions(estimate, at), generator(self.options.seed, "agent", 1)
         rounds = range(JUDGING_ROUNDS if self.noisy else 1)
-        rewards: Any = sum(self._score(estimates, actions, rng).reward.mean(0) for _ in rounds)
+        rewards: Any = sum(self._score(estimate, actions, rng).reward.mean(0) for _ in rounds)
         order = rewards.argsort(dim=1, descending=True, stable=True)
         return Variables(*(each[torch.arange(len(order))[:, None], order[:, :count]] for each in at))
 
@@ -179,7 +181,7 @@ class GradientAscent(Solver):
 
     @torch.inference_mode(False)
     @torch.enable_grad()
-    def _ascend(self, estimates: Any, start: Variables, share: float, first: float, last: float) -> Variables:
+    def _ascend(self, estimate: Estimate, start: Variables, share: float, first: float, last: float) -> Variables:
         """The best point that each start passes; or its last, where rewards are only samples."""
         best, most = Variables(*(each.clone() for each in start)), torch.tensor(-math.inf)
         at, rng = (
@@ -188,7 +190,7 @@ class GradientAscent(Solver):
         )
         adam = torch.optim.Adam([{"params": each} for each in at], betas=(0.87, 0.95), eps=1e-6, maximize=True)
         for factor in np.geomspace(first, last, math.ceil(share * self.options.iterations)).tolist():
-            outcome = self._score(estimates, self._actions(estimates, at), rng)
+            outcome = self._score(estimate, self._actions(estimate, at), rng)
             adam.zero_grad()
             self._smoothed(outcome, SMOOTHING * factor).mean(0).sum().backward()
             with torch.no_grad():

@@ -6,18 +6,20 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from agents.base import Options, Solver
+from agents.base import Options
 from agents.baselines.closed_form import Mrt, Rzf, Zf
 from agents.baselines.wmmse import Wmmse, WmmseOptions
+from agents.estimators.estimate import Estimate
+from agents.estimators.solver import PlainSolver
 from agents.optimiser import guide
 from agents.optimiser.augmented_lagrangian import MOST_BONUS
 from agents.optimiser.constants import advised, constant_rule
+from agents.optimiser.prices import unequal_prices
 from agents.optimiser.scaling import SUPPORT
 from agents.optimiser.search import Search, initial_steps, quick_effort, starts_a_lane, step_work
 from polar_env import Design, Scenario, action_from_design, score
 from polar_env.arrays import Channels
 from polar_env.closed_forms.beams import complete
-from polar_env.model.estimation import posterior
 
 WORK, STEPS, MOST_WORK, LEAST_STEPS = 2.5e7, 2400, 1.2e8, 300
 """A draw may take this much work, in the units of `step_work`. A larger problem needs this many steps all the same,
@@ -76,22 +78,22 @@ def _stacked(design: Design) -> Design:
     return Design(*(part[None] for part in design))
 
 
-class Multistart(Solver):
+class Multistart(PlainSolver):
     """The best of a thorough search and the textbook solvers, or `gradient-ascent` where the search does not apply."""
 
     options_class = MultistartOptions
 
     def __init__(self, scenario: Scenario, options: MultistartOptions) -> None:
         super().__init__(scenario, options)
-        self.ascent, known = None, scenario
-        if SUPPORT.lacks(scenario):
+        self.ascent, known = None, self.plain
+        if SUPPORT.lacks(known):
             from agents.baselines.gradient_ascent import GradientAscent, GradientAscentOptions  # It imports torch.
 
             starts = math.ceil(GradientAscentOptions().starts * min(options.effort, 64))
             self.ascent = GradientAscent(scenario, GradientAscentOptions(seed=options.seed, starts=starts))
-            known = searchable(scenario)
+            known = searchable(known)
         self.search = thorough_search(known, options)
-        self.threads = self.search.threads
+        self.threads, self.prices = self.search.threads, unequal_prices(self.problem)
         self.precoders = [each(known, Options()) for each in (Mrt, Zf, Rzf)]
         self.wmmse = None if Wmmse.support.lacks(known) else Wmmse(known, WmmseOptions())
 
@@ -99,27 +101,28 @@ class Multistart(Solver):
         return (self.ascent or super()).bytes_per_draw()
 
     def solve(self, channels: Channels) -> Design:
-        if self.scenario.estimation_nmse_db is None:
-            design = self._best_known(channels)
-        else:
-            mean, error = posterior(self.scenario, channels)
-            design = self.search.solve(mean, error=error)
+        design = super().solve(channels)
         if self.ascent is None:
             return design
         refined, afresh = self.ascent.refine(channels, design), self.ascent.solve(channels)
-        return self._best_of(self.scenario, posterior(self.scenario, channels)[0], refined, _stacked(afresh))
+        return self._best_of(self.scenario, self.estimate(channels).mean, refined, _stacked(afresh))
+
+    def solve_plain(self, estimate: Estimate) -> Design:
+        if estimate.variance is None:
+            return self._best_known(estimate.mean)
+        return self.search.solve(estimate.mean, self.prices, estimate.variance, own_error=estimate.own_variance)
 
     def _best_known(self, channels: Channels) -> Design:
         """The search's design, unless a textbook solver's earns more."""
         scenario, answers = self.search.scenario, self.search.answers(channels)
-        (_, differences, tilts, rows), _ = self.precoders[0].planned(channels)
+        (_, differences, tilts, rows), _ = self.precoders[0].planned(Estimate(channels))
         directions = np.stack([each.directions(rows, None) for each in self.precoders])
         linear = complete(scenario, rows, differences, directions, 1.0, tilts)
         linear = linear._replace(phases=np.broadcast_to(linear.phases, (len(directions), *linear.phases.shape)))
         design = self._best_of(scenario, channels, self.search.scaling.design(answers), linear)
         unsure = answers.leaders[:, 0] - answers.leaders[:, -1] > DISAGREEMENT
         if self.wmmse and unsure.any():
-            iterated = _stacked(self.wmmse.solve(channels[unsure]))
+            iterated = _stacked(self.wmmse.solve_plain(Estimate(channels[unsure])))
             better = self._best_of(scenario, channels[unsure], Design(*(part[unsure] for part in design)), iterated)
             for part, new in zip(design, better, strict=True):
                 part[unsure] = new

@@ -8,11 +8,11 @@ from pydantic import Field
 from agents.base import Options
 from agents.baselines.closed_form import Baseline
 from agents.baselines.sca_subproblem import Iterate, Subproblem
+from agents.estimators.estimate import Estimate
 from polar_env import Design, InputError, Scenario
-from polar_env.arrays import TINY, Beams, Channels, PerUser, Real, phasor, squared, total
+from polar_env.arrays import TINY, Beams, PerUser, Real, phasor, squared, total
 from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight, unit_beams
 from polar_env.closed_forms.phases import Ports
-from polar_env.model.components import components_of
 from polar_env.model.support import STANDARD_FIELDS, Support
 
 MAX_COEFFICIENTS = 2**15
@@ -39,30 +39,30 @@ class Sca(Baseline):
         *STANDARD_FIELDS,
         objective=lambda parts: parts.objective.is_weighted_sum,
         harvester=lambda parts: parts.harvester.is_linear,
-        polarization=("adaptive", "linear", "circular", "slant"),
+        polarization=("adaptive", "switchable-slant", "linear", "circular", "slant"),
     )
 
     def __init__(self, scenario: Scenario, options: ScaOptions) -> None:
         super().__init__(scenario, options)
-        size = scenario.num_users**2 * (scenario.num_users + scenario.num_antennas)
+        size = scenario.num_users**2 * (scenario.num_users + self.plain.num_antennas)
         if size > MAX_COEFFICIENTS:
             raise InputError(f"sca takes K²(K + N) up to {MAX_COEFFICIENTS}, got {size}; use wmmse or multistart")
-        self.iterations, self.subproblem, self.solver_failures = options.iterations, Subproblem(scenario), 0
+        self.iterations, self.subproblem, self.solver_failures = options.iterations, Subproblem(self.plain), 0
 
-    def solve(self, channels: Channels) -> Design:
-        (ports, differences, _, rows), error_w = self.planned(channels)
-        weights = np.multiply.outer(START_LOADINGS, np.full(rows.shape[:2], rzf_weight(self.scenario, error_w)))
+    def solve_plain(self, estimate: Estimate) -> Design:
+        (ports, differences, _, rows), error_w = self.planned(estimate)
+        weights = np.multiply.outer(START_LOADINGS, np.full(rows.shape[:2], rzf_weight(self.plain, error_w)))
         starts = unit_beams(rzf_beams(rows.conj(), weights), 1.0)
-        beams = starts[Iterate.of(self.scenario, rows, starts, error_w).reward.argmax(0), np.arange(len(rows))]
+        beams = starts[Iterate.of(self.plain, rows, starts, error_w).reward.argmax(0), np.arange(len(rows))]
         for draw in range(len(rows)):
             one, one_error_w = Ports(*(part[draw] for part in ports)), None if error_w is None else error_w[draw]
             differences[draw], beams[draw] = self._ascend(one, one_error_w, differences[draw], beams[draw])
         shares = total(squared(beams))
-        return complete(self.scenario, ports.rows(differences), differences, beams, shares, error_w=error_w)
+        return complete(self.plain, ports.rows(differences), differences, beams, shares, error_w=error_w)
 
     def _ascend(self, ports: Ports, error_w: PerUser | None, differences: Real, beams: Beams) -> tuple[Real, Beams]:
-        scenario = self.scenario
-        trust = FIRST_TRUST_RAD if components_of(scenario).turns and scenario.phase_bits is None else 0.0
+        scenario = self.plain
+        trust = FIRST_TRUST_RAD if self.smooth_phases else 0.0
         got = Iterate.of(scenario, ports.rows(differences), beams, error_w)
         for _ in range(self.iterations):
             before = float(got.reward)

@@ -8,12 +8,12 @@ import numpy as np
 from agents.base import Options
 from agents.baselines.closed_form import Baseline
 from agents.baselines.conic import solved
+from agents.estimators.estimate import Estimate
 from polar_env import Design, InputError, Scenario, score_design
-from polar_env.arrays import TINY, Beams, Channels, Complex, PerUser, Rows, squared, total
+from polar_env.arrays import TINY, Beams, Complex, PerUser, Rows, squared, total
 from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight
 from polar_env.errors import extra
 from polar_env.model.components import components_of
-from polar_env.model.estimation import posterior
 from polar_env.model.link import sinr_terms_w
 from polar_env.model.support import STANDARD_FIELDS, Support
 
@@ -34,6 +34,7 @@ class Sdr(Baseline):
 
     def __init__(self, scenario: Scenario, options: Options) -> None:
         super().__init__(scenario, options)
+        scenario = self.plain
         parts, users = components_of(scenario), scenario.num_users
         self.rank = min(users, scenario.num_antennas)
         if users * self.rank**2 > MAX_UNKNOWNS:
@@ -48,24 +49,24 @@ class Sdr(Baseline):
 
     def _build(self) -> None:
         """Each user's powers are in units of what it would need alone, which keeps the numbers near one."""
-        cp, users, rank = extra("cvxpy", "sca"), self.scenario.num_users, self.rank
+        cp, users, rank = extra("cvxpy", "sca"), self.plain.num_users, self.rank
         # W = A + jB is carried as the real matrix [[A, -B], [B, A]], whose structure the optimum can be given.
         self.covariances = [cp.Variable((2 * rank, 2 * rank), PSD=True) for _ in range(users)]
         self.outers, self.floors = cp.Parameter((users, 4 * rank * rank)), cp.Parameter(users)
         splits = cp.Variable(users, bounds=[0, 1])
-        self.units_w = self.needed_w + self.sinrs * (self.scenario.noise_w + self.scenario.decoder_noise_w) + TINY
+        self.units_w = self.needed_w + self.sinrs * (self.plain.noise_w + self.plain.decoder_noise_w) + TINY
         powers = self.outers @ cp.vstack([cp.vec(each, order="C") for each in self.covariances]).T
         received, constraints = cp.sum(powers, axis=1) + self.floors, []
         for k, (sinr, needed_w, unit_w) in enumerate(zip(self.sinrs, self.needed_w, self.units_w, strict=True)):
             if sinr > 0:
-                decoder = self.scenario.decoder_noise_w / unit_w * cp.inv_pos(splits[k])
+                decoder = self.plain.decoder_noise_w / unit_w * cp.inv_pos(splits[k])
                 constraints.append(powers[k, k] >= sinr * (received[k] - powers[k, k] + decoder))
             if needed_w > 0:
                 constraints.append(received[k] >= needed_w / unit_w * cp.inv_pos(1 - splits[k]))
-        self.problem = cp.Problem(cp.Minimize(sum(cp.trace(each) for each in self.covariances)), constraints)
+        self.program = cp.Problem(cp.Minimize(sum(cp.trace(each) for each in self.covariances)), constraints)
 
-    def solve(self, channels: Channels) -> Design:
-        scenario, ((_, differences, _, rows), error_w) = self.scenario, self.planned(channels)
+    def solve_plain(self, estimate: Estimate) -> Design:
+        scenario, ((_, differences, _, rows), error_w) = self.plain, self.planned(estimate)
         fallback = rzf_beams(rows.conj(), rzf_weight(scenario, error_w))
         beams, shares = fallback.copy(), np.ones(rows.shape[:2])
         for draw in range(len(rows)):
@@ -76,7 +77,7 @@ class Sdr(Baseline):
             complete(scenario, rows, differences, directions, powers, error_w=error_w)
             for directions, powers in ((beams, shares), (fallback, np.ones_like(shares)))
         ]
-        ours, theirs = (score_design(scenario, posterior(scenario, channels)[0], design).reward for design in designs)
+        ours, theirs = (score_design(scenario, estimate.mean, design).reward for design in designs)
         return Design(
             *(np.stack(pair)[(theirs > ours) * 1, np.arange(len(rows))] for pair in zip(*designs, strict=True))
         )
@@ -91,10 +92,10 @@ class Sdr(Baseline):
         reduced = rows @ basis * np.sqrt(asks * alone.sum() / self.units_w)[:, None]
         outers = reduced.conj()[:, :, None] * reduced[:, None, :]
         self.outers.value = np.block([[outers.real, -outers.imag], [outers.imag, outers.real]]).reshape(len(rows), -1)
-        noise_w = self.scenario.noise_w + (0.0 if error_w is None else error_w * min(alone.sum(), 1.0))
+        noise_w = self.plain.noise_w + (0.0 if error_w is None else error_w * min(alone.sum(), 1.0))
         self.floors.value = asks * noise_w / self.units_w
-        if not solved(self.problem):
-            self.solver_failures += not str(self.problem.status).startswith("infeasible")
+        if not solved(self.program):
+            self.solver_failures += not str(self.program.status).startswith("infeasible")
             return None
         blocks = np.array([each.value for each in self.covariances]).reshape(len(rows), 2, self.rank, 2, self.rank)
         covariances = blocks[:, 0, :, 0] + blocks[:, 1, :, 1] + 1j * (blocks[:, 1, :, 0] - blocks[:, 0, :, 1])

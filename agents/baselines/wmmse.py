@@ -11,11 +11,11 @@ from pydantic import Field
 
 from agents.base import Options
 from agents.baselines.closed_form import Baseline
+from agents.estimators.estimate import Estimate
 from polar_env import Design, Scenario
 from polar_env.arrays import (
     TINY,
     Beams,
-    Channels,
     Complex,
     PerUser,
     Real,
@@ -110,22 +110,21 @@ class Wmmse(Baseline):
     support = Support(
         *STANDARD_FIELDS,
         objective=lambda parts: parts.objective.is_weighted_sum,
-        polarization=("adaptive", "linear", "circular", "slant"),
+        polarization=("adaptive", "switchable-slant", "linear", "circular", "slant"),
     )
 
     def __init__(self, scenario: Scenario, options: WmmseOptions) -> None:
         super().__init__(scenario, options)
-        self.iterations, self.demands = options.iterations, Demands.of(scenario)
-        self.updates_phases = components_of(scenario).turns and scenario.phase_bits is None
+        self.iterations, self.demands = options.iterations, Demands.of(self.plain)
 
-    def solve(self, channels: Channels) -> Design:
-        scenario, ((ports, differences, _, rows), error_w) = self.scenario, self.planned(channels)
+    def solve_plain(self, estimate: Estimate) -> Design:
+        scenario, ((ports, differences, _, rows), error_w) = self.plain, self.planned(estimate)
         beams = unit_beams(rzf_beams(rows.conj(), rzf_weight(scenario, error_w)), 1.0)
         for draw in range(len(rows)):
             # Copies, since Numba would compile again for each other layout of an argument.
             errors_w = np.zeros(scenario.num_users) if error_w is None else error_w[draw].copy()
             start = tuple(part[draw].copy() for part in ports), errors_w, differences[draw].copy(), beams[draw].copy()
-            differences[draw], beams[draw] = _ascend(self.demands, *start, self.iterations, self.updates_phases)
+            differences[draw], beams[draw] = _ascend(self.demands, *start, self.iterations, self.smooth_phases)
         return complete(scenario, ports.rows(differences), differences, beams, total(squared(beams)), error_w=error_w)
 
 

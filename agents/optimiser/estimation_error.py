@@ -1,7 +1,7 @@
 """Planning for errors in the channel estimate. Every margin follows from the error's variance."""
 
-from agents.optimiser.lanes.notation import Lanes, across, at_least, at_most, down, sqrt, squared, summed
-from agents.optimiser.problem import LEVELS, Draw, Setting
+from agents.optimiser.lanes.notation import Lanes, across, at_least, at_most, down, same, sqrt, squared, summed, where
+from agents.optimiser.problem import LEVELS, OTHER, OWN, Draw, Setting
 from agents.optimiser.tables import Beams, Users
 from polar_env.arrays import TINY
 from polar_env.units import BITS_PER_NAT
@@ -15,15 +15,16 @@ DEVIATIONS = 4.0
 def measure_spreads(setting: Setting, draw: Draw, beams: Beams, users: Users, power: Lanes) -> None:
     """Set each user's headroom, and its hinges' widths, for the present beams.
 
-    An error of variance v adds 2·v·p_j·A_kj + (v·p_j)² to the variance of the power from beam j.
+    An error of variance v along beam j adds 2·v·p_j·A_kj + (v·p_j)² to the variance of the power from beam j.
     """
     count, scale = setting.users, beams.scale[0]
     for k in down(count):
-        variance = TINY
+        error, own_error, variance = draw.error[OTHER, k], draw.error[OWN, k], TINY
         for j in across(count):
-            variance += summed(squared(beams.amplitudes[k, j]) * beams.energies[j], j)
-        error, own, interference_noise = draw.error[k], scale * beams.energies[k], users.interference_noise[k]
-        deviation = sqrt(2.0 * error * variance * scale * scale + (error * own) * (error * own)) / (
+            met = where(same(k, j, scale), own_error + 0.0 * scale, error + 0.0 * scale)
+            variance += summed(met * squared(beams.amplitudes[k, j]) * beams.energies[j], j)
+        own, interference_noise = scale * beams.energies[k], users.interference_noise[k]
+        deviation = sqrt(2.0 * variance * scale * scale + (own_error * own) * (own_error * own)) / (
             users.signal[k] + interference_noise
         )
         deviation = at_most(deviation, 1.0) + 1e-4

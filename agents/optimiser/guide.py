@@ -26,7 +26,7 @@ from agents.optimiser.lanes.notation import (
 )
 from agents.optimiser.lanes.products import product
 from agents.optimiser.power_allocation import essential
-from agents.optimiser.problem import LEVELS, TOP, Draw, Setting
+from agents.optimiser.problem import LEVELS, OTHER, TOP, Draw, Setting
 from agents.optimiser.tables import Beams, Channel, Users
 from polar_env.arrays import TINY
 
@@ -131,7 +131,7 @@ def describe_draw(setting: Setting, draw: Draw, channel: Channel, features: Tabl
         features[CROWDING, k], features[FEWNESS, k] = min(count / setting.antennas, 2.0), count**-0.5
         features[FAIRNESS, k], features[THRIFT, k] = 1.0 * (setting.least_weight > 0), 1.0 * setting.scales_power
         features[SWITCHING, k], features[TURNING, k] = 1.0 * setting.switches_time, 1.0 * setting.turns
-        features[UNCERTAINTY, k] = setting.csi_uncertainty**0.5 + _bounded(draw.error[k], 10.0)
+        features[UNCERTAINTY, k] = setting.csi_uncertainty**0.5 + _bounded(draw.error[OTHER, k], 10.0)
 
 
 def describe_design(setting: Setting, draw: Draw, beams: Beams, users: Users, features: Table, exists: bool) -> None:

@@ -18,7 +18,7 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.precoding import column_energy
-from agents.optimiser.problem import HARVEST, LEVELS, RATE, TOP, Draw, Setting
+from agents.optimiser.problem import HARVEST, LEVELS, OTHER, RATE, TOP, Draw, Setting
 from agents.optimiser.reception import bump_inverse, sinr_terms
 from agents.optimiser.reward import MOST_BACKOFF
 from agents.optimiser.tables import NO_SERVICE, Beams, Initialisation, Point, Users
@@ -66,7 +66,7 @@ def share_power(setting: Setting, draw: Draw, beams: Beams, users: Users, initia
         crossed, loading, own = 0.0, beams.loading[k], beams.inverse[k, k].real
         for j in across(count):
             crossed += summed(where(same(k, j, own), 0.0, squared(beams.inverse[k, j]) * initial.spare[j]), j)
-        interference_noise = crossed * loading * loading + setting.noise + draw.error[k]
+        interference_noise = crossed * loading * loading + setting.noise + draw.error[OTHER, k]
         passed = at_least(1.0 - loading * own, 1e-12)
         direct = passed * passed / beams.energies[k]
         rate = (

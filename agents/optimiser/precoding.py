@@ -22,7 +22,7 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.lanes.products import loaded_inverse, outer, product
-from agents.optimiser.problem import Draw, Setting
+from agents.optimiser.problem import OTHER, OWN, Draw, Setting
 from agents.optimiser.tables import Beams, Channel, Point, Users
 from polar_env.arrays import TINY
 
@@ -46,7 +46,7 @@ def invert(setting: Setting, channel: Channel, beams: Beams) -> None:
 def received_powers(setting: Setting, draw: Draw, point: Point, beams: Beams, users: Users, power: Lanes) -> None:
     """Each user's mean signal and interference plus noise, once the beams are scaled to this transmit power.
 
-    An error of variance v in a user's channel adds v·p_j to its mean power from a beam of power p_j.
+    An error of variance v along beam j, whose power is p_j, adds v·p_j to a user's mean power from that beam.
     """
     count, targets = setting.users, beams.first_spare
     for k in down(count):
@@ -70,8 +70,8 @@ def received_powers(setting: Setting, draw: Draw, point: Point, beams: Beams, us
         for j in across(count):
             interference += summed(where(same(k, j, scale), 0.0, squared(beams.amplitudes[k, j])), j)
         own = at_most(scale * beams.energies[k], power)
-        users.signal[k] = scale * squared(beams.amplitudes[k, k]) + draw.error[k] * own
-        users.interference[k] = scale * interference + draw.error[k] * (power - own)
+        users.signal[k] = scale * squared(beams.amplitudes[k, k]) + draw.error[OWN, k] * own
+        users.interference[k] = scale * interference + draw.error[OTHER, k] * (power - own)
         users.interference_noise[k] = users.interference[k] + setting.noise
 
 
@@ -82,9 +82,11 @@ def backward_beams(
     count, loaded, through = setting.users, beams.first_spare, beams.second_spare
     scale, prices, by_errors = beams.scale[0], beams.energy_prices, 0.0
     for k in down(count):
-        by_errors += summed(users.interference_gradient[k] * draw.error[k], k)
+        by_errors += summed(users.interference_gradient[k] * draw.error[OTHER, k], k)
     for k in down(count):
-        by_own_error = (users.signal_gradient[k] - users.interference_gradient[k]) * draw.error[k]
+        by_own_error = (
+            users.signal_gradient[k] * draw.error[OWN, k] - users.interference_gradient[k] * draw.error[OTHER, k]
+        )
         prices[k] = scale * (power_price - by_errors - by_own_error)
     for k in down(count):
         for j in across(count):

@@ -7,6 +7,7 @@ import numpy as np
 from agents.optimiser.problem import LEVELS
 from polar_env import Scenario
 from polar_env.arrays import Real
+from polar_env.model.equivalent import EquivalentProblem
 
 
 class Prices(NamedTuple):
@@ -50,3 +51,12 @@ class Prices(NamedTuple):
         both = np.array([levels, prices]) * counts
         levels, prices = np.where(swapped, both[:, :, :, ::-1], both).reshape(2, len(levels), 2 * LEVELS, -1)
         return np.ascontiguousarray(levels), np.ascontiguousarray(prices)
+
+
+def unequal_prices(problem: EquivalentProblem) -> Prices | None:
+    """The plain problem's prices, with each user's own harvesting penalty; None if its scenario has those already."""
+    if (problem.harvest_penalties == problem.scenario.harvest_penalty).all():
+        return None
+    prices = Prices.of(problem.scenario)
+    prices.harvest_prices[..., -1] = problem.harvest_penalties
+    return prices

@@ -12,6 +12,8 @@ LEVELS = 2
 """The hinges in the value of a user's rate, and in that of its harvest."""
 RATE, HARVEST = 0, 1
 """A user's two sides."""
+OTHER, OWN = 0, 1
+"""Whose beam meets a user's estimation error."""
 TOP = 2 * LEVELS - 1
 """The hinge at the higher level of the harvest, above which more is worth nothing."""
 
@@ -78,7 +80,7 @@ class Draw(NamedTuple):
     hh: Table
     """The conjugated channel [K, N] from each base-station port to each user port, at the whole power budget."""
     error: Table
-    """The power that a user receives through the error of its estimate, from a beam with the whole budget."""
+    """[2, K]: what a user receives through its estimate's error, from a beam with the whole budget: `OTHER`, `OWN`."""
     rate_weight: Table
     needed_input: Table
     """The harvester's input that gives the top level of the harvest."""

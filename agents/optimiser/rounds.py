@@ -69,6 +69,7 @@ class Batch(NamedTuple):
     ports: Any
     """[draws, 4, K, N]."""
     errors: Any
+    """[draws, 2, K]."""
     weights: Any
     needed_inputs: Any
     useful_inputs: Any

@@ -7,17 +7,18 @@ import numpy as np
 from agents.optimiser.augmented_lagrangian import Answer
 from agents.optimiser.callback import exchange_for, values_harvest
 from agents.optimiser.prices import Prices
-from agents.optimiser.problem import LEVELS, TOP, Setting
+from agents.optimiser.problem import LEVELS, OTHER, OWN, TOP, Setting
 from agents.optimiser.rounds import Batch
 from polar_env import Design, InputError, Scenario
 from polar_env.arrays import Channels, PerUser, Real
+from polar_env.closed_forms.phases import KINDS
 from polar_env.model.checks import checked
 from polar_env.model.components import components_of
 from polar_env.model.objectives import SUM_RATE_TERMS
-from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
+from polar_env.model.support import RECEIVER_KINDS, STANDARD_FIELDS, Support
 from polar_env.model.thresholds import UNREACHABLE_W
 
-SUPPORT = Support(*STANDARD_FIELDS, polarization=POLARIZATION_KINDS, receiver=RECEIVER_KINDS)
+SUPPORT = Support(*STANDARD_FIELDS, polarization=KINDS, receiver=RECEIVER_KINDS)
 FEASIBILITY_BONUS = 0.01
 """A design that pays no penalty is preferred to one that does by this share of the smaller penalty."""
 ROUNDING_ERROR = 1e-14
@@ -132,7 +133,9 @@ class Scaling:
         # At the threshold itself the harvester's own inverse is known, and the table's error must not undercut it.
         return np.where(levels == 1, np.maximum(found, self._needed_for_threshold), found) * (levels > 0)
 
-    def batch(self, channels: Channels, prices: Prices | None, error: PerUser | None) -> Batch:
+    def batch(
+        self, channels: Channels, prices: Prices | None, error: PerUser | None, own_error: PerUser | None = None
+    ) -> Batch:
         """The numbers for these draws. Compiled code checks no index, so every shape is checked here."""
         draws, users, antennas = (
             len(channels) if np.ndim(channels) == 5 else 1,
@@ -149,9 +152,13 @@ class Scaling:
             rows = [_for_each_draw(*each, draws) for each in zip(Prices._fields, prices, shapes, strict=True)]
             count = max(map(len, rows))
             batch = self._priced(Prices(*(np.broadcast_to(each, (count, *each.shape[1:])) for each in rows)))
-        errors = ROUNDING_ERROR / (4 * antennas) * np.vecdot(ports, ports).real.sum(1)
+        errors = ROUNDING_ERROR / (4 * antennas) * np.vecdot(ports, ports).real.sum(1)[:, None].repeat(2, 1)
         if error is not None:
-            errors += _for_each_draw("error", error, (users,), draws) * self.gain
+            errors[:, OTHER] += _for_each_draw("error", error, (users,), draws) * self.gain
+            own_error = error if own_error is None else own_error
+            errors[:, OWN] += _for_each_draw("own_error", own_error, (users,), draws) * self.gain
+        elif own_error is not None:
+            raise InputError("own_error needs error too")
         return batch._replace(ports=ports, errors=errors, interrupted=np.zeros(1))
 
     def design(self, answers: Answer) -> Design:

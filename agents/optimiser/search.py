@@ -140,6 +140,7 @@ class Search:
         prices: Prices | None = None,
         error: PerUser | None = None,
         *,
+        own_error: PerUser | None = None,
         trace: Trace | None = None,
         compiled: bool = True,
     ) -> Design:
@@ -148,13 +149,16 @@ class Search:
         Args:
             prices: what each user's rate and harvest are worth; by default, the scenario's own reward.
             error: the variance [n, K] of each entry of the channel about `channels`. The mean reward is then maximised.
+            own_error: for an error that is not white, its variance [n, K] along each user's own beam. `error` is then
+                its variance along the others.
             trace: filled with what the guide saw, for training it.
             compiled: False runs the same source on NumPy, thousands of times more slowly.
 
         Raises:
             InputError: if an array has another shape or is not finite, or a price, level or variance is negative.
         """
-        return self.scaling.design(self.answers(channels, prices, error, trace=trace, compiled=compiled))
+        answers = self.answers(channels, prices, error, own_error=own_error, trace=trace, compiled=compiled)
+        return self.scaling.design(answers)
 
     def answers(
         self,
@@ -162,11 +166,12 @@ class Search:
         prices: Prices | None = None,
         error: PerUser | None = None,
         *,
+        own_error: PerUser | None = None,
         trace: Trace | None = None,
         compiled: bool = True,
     ) -> Answer:
         """`solve`, in the search's own units, and with the merits of each draw's best starts."""
-        batch = self.scaling.batch(channels, prices, error)
+        batch = self.scaling.batch(channels, prices, error, own_error)
         draws, _, users, antennas = batch.ports.shape
         if trace is not None:
             for name, given, usual in zip(Trace._fields, trace, new_trace(users), strict=True):
@@ -195,7 +200,7 @@ class Search:
         return answers
 
     def _workspace(self) -> _ThreadWorkspace:
-        if not hasattr(self._workspaces, "desk"):
+        if not hasattr(self._workspaces, "workspace"):
             block = np.zeros(LANES * self._numbers + CACHE_LINE)
             memory = block[-block.ctypes.data % CACHE_LINE // 8 + LANES :][: LANES * self._numbers].reshape(-1, LANES)
             callback = Callback(self.scenario, self.scaling.harvest_units_w) if self.scaling.is_own_objective else None

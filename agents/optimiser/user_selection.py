@@ -23,7 +23,7 @@ from agents.optimiser.lanes.notation import (
     where,
 )
 from agents.optimiser.power_allocation import usual_weight
-from agents.optimiser.problem import Draw, Setting
+from agents.optimiser.problem import OTHER, Draw, Setting
 from agents.optimiser.workspace import Workspace
 from polar_env.arrays import TINY
 from polar_env.compiling import inlined
@@ -37,7 +37,7 @@ def _value(
     setting: Setting, draw: Draw, work: Workspace, k: Index, inverse: Lanes, served: int, urgency: Lanes
 ) -> Lanes:
     """What user k's rate is worth, given its entry of (Γ_S + D_S)⁻¹ and the number of users that share the power."""
-    per_user, error = min(setting.users, setting.antennas) / served, draw.error[k]
+    per_user, error = min(setting.users, setting.antennas) / served, draw.error[OTHER, k]
     sinr = at_least(1.0 / (work.beams.loading[k] * inverse) - 1.0, 0.0) * per_user
     sinr = sinr * (1.0 + error) / (1.0 + error * (1.0 - 1.0 / served))  # Its own beam's error does not interfere.
     loss = setting.csi_uncertainty
@@ -50,7 +50,7 @@ def select_users(setting: Setting, draw: Draw, work: Workspace, factors: Table, 
     count, swept, served, losses = setting.users, work.beams.inverse, work.initial.service, work.initial.spare
     gram, loading, column, chosen = work.channel.gram, work.beams.loading, work.beams.spare_column, work.initial.floors
     for k in down(count):
-        loading[k] = min(count, setting.antennas) * (1.0 + draw.error[k]) + 1e-12 * gram[k, k].real
+        loading[k] = min(count, setting.antennas) * (1.0 + draw.error[OTHER, k]) + 1e-12 * gram[k, k].real
         served[k] = 0.0
         for j in across(count):
             swept[k, j] = gram[k, j] + where(same(k, j, gram[k, j].real), loading[k], 0.0)

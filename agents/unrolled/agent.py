@@ -5,10 +5,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from agents.base import Solver
+from agents.estimators.estimate import Estimate
+from agents.estimators.solver import PlainSolver
 from agents.optimiser import guide
 from agents.optimiser.constants import advised
 from agents.optimiser.lanes.notation import LANES
+from agents.optimiser.prices import unequal_prices
 from agents.optimiser.problem import Effort
 from agents.optimiser.random_numbers import RandomNumbers
 from agents.optimiser.search import Search, initial_steps, quick_effort, starts_a_lane, step_work
@@ -16,8 +18,6 @@ from agents.training.checkpoint import TrainedOptions, load
 from agents.training.weights_file import Checkpoint
 from agents.unrolled.network import Weights, initial_weights, is_version_1, migrated, rule_of
 from polar_env import Design, InputError, Scenario
-from polar_env.arrays import Channels
-from polar_env.model.estimation import posterior
 
 NAME = "unrolled-gnn"
 WORTHWHILE, COST_EXPONENT = 2.75e-6, 0.75
@@ -58,22 +58,21 @@ def weights_in(checkpoint: Checkpoint, scenario: Scenario) -> Weights:
     return weights
 
 
-class UnrolledSolver(Solver):
+class UnrolledSolver(PlainSolver):
     """The search, steered by the network with the given weights."""
 
     def __init__(self, scenario: Scenario, options: UnrolledOptions, weights: Weights) -> None:
-        rule = advised(rule_of(weights, scenario, options.layers or initial_steps(scenario)), EXPLORING)
         super().__init__(scenario, options)
-        self.search = Search(scenario, rule, effort_of(scenario, options.starts), options.seed, options.threads)
-        self.threads = self.search.threads
+        rule = advised(rule_of(weights, self.plain, options.layers or initial_steps(self.plain)), EXPLORING)
+        self.search = Search(self.plain, rule, effort_of(self.plain, options.starts), options.seed, options.threads)
+        self.threads, self.prices = self.search.threads, unequal_prices(self.problem)
         if options.starts and options.starts < LANES:  # The spare lanes repeat the others.
             self.search.randoms = RandomNumbers(
                 *(each.take(np.arange(LANES) % options.starts, -1) for each in self.search.randoms)
             )
 
-    def solve(self, channels: Channels) -> Design:
-        mean, error = posterior(self.scenario, channels)
-        return self.search.solve(mean, error=None if self.scenario.estimation_nmse_db is None else error)
+    def solve_plain(self, estimate: Estimate) -> Design:
+        return self.search.solve(estimate.mean, self.prices, estimate.variance, own_error=estimate.own_variance)
 
 
 class UnrolledGnn(UnrolledSolver):

@@ -139,7 +139,7 @@ def complete(
         directions: the beams at any scale, [..., K, N].
         shares: each beam's power, at any scale.
         tilts: α [..., N + K], if not the ends' own.
-        error_w: what `planning_channels` gives, to maximise the expected reward.
+        error_w: what `error_power_w` gives, to maximise the expected reward.
     """
     beams = unit_beams(directions, shares)
     got = Reception.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))

@@ -13,7 +13,6 @@ import numpy as np
 from polar_env.arrays import (
     TINY,
     Beams,
-    Channels,
     Complex,
     PerDraw,
     PerUser,
@@ -26,7 +25,6 @@ from polar_env.arrays import (
     total,
 )
 from polar_env.model.components import components_of
-from polar_env.model.estimation import posterior
 from polar_env.model.link import received_w
 from polar_env.model.scenario import Scenario
 from polar_env.model.score import penalized, rates_and_harvest, shortfalls
@@ -42,15 +40,10 @@ class Deviations(NamedTuple):
     received: PerUser
 
 
-def planning_channels(scenario: Scenario, estimates: Channels) -> tuple[Channels, PerUser | None]:
-    """The channels to plan on, and the error's power in watts at each user when the whole budget is sent.
-
-    Without an estimation error these are the estimates and None.
-    """
-    if scenario.estimation_nmse_db is None:
-        return estimates, None
-    mean, variance = posterior(scenario, estimates)
-    return mean, variance * (scenario.max_power_w * components_of(scenario).user_polarization.gain)
+def error_power_w(scenario: Scenario, variance: PerUser | None) -> PerUser | None:
+    """What each user receives of the whole budget through an error of this variance in each entry; None without one."""
+    gain = scenario.max_power_w * components_of(scenario).user_polarization.gain
+    return None if variance is None else variance * gain
 
 
 def margin(chance: Real) -> Real:

@@ -21,10 +21,12 @@ from polar_env.arrays import (
 )
 from polar_env.model.components import components_of
 from polar_env.model.link import between_ports
-from polar_env.model.polarization import Fixed, Polarization
+from polar_env.model.polarization import Fixed, Polarization, rounded
 from polar_env.model.scenario import Scenario
-from polar_env.model.score import quantized
+from polar_env.model.support import POLARIZATION_KINDS
 
+KINDS = (*POLARIZATION_KINDS, "switchable-slant")
+"""The kinds of a plain problem, for code that reads each end's own `Polarization.bits`."""
 ALIGNMENT_ROUNDS = 4
 
 
@@ -107,16 +109,17 @@ class Alignment:
 
     def aligned(self, scenario: Scenario) -> Real:
         """`rzf`'s phase differences: rounds of users-then-antennas updates from equal phases."""
+        parts = components_of(scenario)
 
-        def follow(gradient: Complex) -> Complex:
-            if scenario.phase_bits is None:
+        def follow(end: Polarization, gradient: Complex) -> Complex:
+            if end.bits is None:
                 return self.xp.sign(gradient.conj())
-            return phasor(-quantized(scenario, self._angle(gradient)))
+            return phasor(-rounded(self._angle(gradient), end.bits))
 
         e = self.xp.ones_like(self.antennas[..., 0, :])
-        for _ in range(ALIGNMENT_ROUNDS if components_of(scenario).turns else 1):
-            q = follow(self._users_gradients(e))
-            e = follow(self._antennas_gradients(q))
+        for _ in range(ALIGNMENT_ROUNDS if parts.turns else 1):
+            q = follow(parts.user_polarization, self._users_gradients(e))
+            e = follow(parts.bs_polarization, self._antennas_gradients(q))
         return -self._angle(self.xp.concat([e, q], axis=-1))
 
     def _users_gradients(self, e: Complex) -> Complex:
@@ -170,7 +173,7 @@ def _aligned_with_tilts(scenario: Scenario, channels: Channels) -> tuple[Real, R
     def best(end: Polarization, first: Complex, second: Complex) -> tuple[Real, Real]:
         gradient = xp.vecdot(second, first)
         phases = (
-            quantized(scenario, xp.atan2(gradient.imag, gradient.real)) if end.turns else 0 * gradient.real + end.phase
+            rounded(xp.atan2(gradient.imag, gradient.real), end.bits) if end.turns else 0 * gradient.real + end.phase
         )
         if not end.tilts:
             return phases, 0 * phases + end.tilt

@@ -1,0 +1,1 @@
+"""Channel estimators, and the base of the solvers that use them."""
