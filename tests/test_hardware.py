@@ -81,9 +81,7 @@ def test_the_plain_problem_has_the_same_rewards(seed):
         scenario = scenario.replace(slots=4, battery_slots=0.5, buffer_slots=1, arrival_probability=0.5)
     problem, rng = equivalent_problem(scenario), np.random.default_rng(seed)
     plain, channels = problem.scenario, sample_channels(scenario, 6, seed).astype(complex)
-    assert not Support(*STANDARD_FIELDS, "receiver", polarization=(*POLARIZATION_KINDS, "switchable-slant")).lacks(
-        plain
-    )
+    assert not Support(*STANDARD_FIELDS, "receiver", polarization=POLARIZATION_KINDS).lacks(plain)
     design = design_from_action(plain, random_actions(plain, 6, seed).astype(float))
     theirs, ours = (
         score_design(plain, problem.channels(channels), design),
@@ -207,5 +205,5 @@ def test_the_price_form_earns_the_same_from_strong_pilots_as_on_the_plain_proble
     for each, draws in ((scenario, channels), (problem.scenario, problem.channels(channels))):
         env = gym.make("PolarSWIPT-Office-Compact-v0", scenario=each)
         env.reset(seed=0, options={"channels": draws})
-        rewards.append(sum(env.step(np.zeros(8))[1] for _ in range(2)))
+        rewards.append(sum(env.step(-np.ones(8))[1] for _ in range(2)))
     assert rewards[0] == pytest.approx(rewards[1], rel=0.02) and rewards[0] > 20

@@ -45,8 +45,8 @@ STANDARD_FIELDS = (
     *("estimation_nmse_db", "phase_bits", "user_gain_db"),
 )
 """All of those, with an estimation error, coarse phases and the users' gain."""
-POLARIZATION_KINDS = ("adaptive", "amplitude-phase", "linear", "circular", "slant")
-"""The kinds that `Polarization.turns`, `tilts`, `tilt` and `phase` describe in full."""
+POLARIZATION_KINDS = ("adaptive", "amplitude-phase", "switchable-slant", "linear", "circular", "slant")
+"""The kinds that an end's `turns`, `tilts`, `bits`, `tilt` and `phase` describe in full."""
 RECEIVER_KINDS = ("power-splitting", "time-switching")
 """The receivers that `Receiver.switches_time` tells apart."""
 

@@ -22,7 +22,7 @@ from polar_env.model.scenario import Scenario, ScenarioLike
 from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 
 FEATURE_LIMIT = 5.0
-SUPPORT = Support(*STANDARD_FIELDS, polarization=(*POLARIZATION_KINDS, "switchable-slant"), receiver=RECEIVER_KINDS)
+SUPPORT = Support(*STANDARD_FIELDS, polarization=POLARIZATION_KINDS, receiver=RECEIVER_KINDS)
 """The scenarios for which the closed forms give the features, splits and power that the forms promise."""
 
 
