@@ -29,7 +29,6 @@ from polar_env.errors import InputError
 from polar_env.model.components import components_of
 from polar_env.model.encoding import Design, decoded
 from polar_env.model.link import effective_channels, received_w, sinr_terms_w
-from polar_env.model.polarization import rounded
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 from polar_env.units import watts
@@ -242,11 +241,6 @@ def _precisely(
 def _scored(scenario: Scenario, channels: Channels, design: Design, transmit_w: PerDraw) -> Score:
     rows = effective_channels(scenario, channels, design.phases).conj()
     return score_powers(scenario, *received_w(scenario, rows, design.beams), design.splits, transmit_w)
-
-
-def quantized(scenario: Scenario, phases: Real) -> Real:
-    """The phases that the scenario's shifters really apply."""
-    return rounded(phases, scenario.phase_bits)
 
 
 def rates_and_harvest(

@@ -6,7 +6,7 @@ import numpy as np
 
 from polar_env.arrays import Array, squared
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, unit_beams
-from polar_env.closed_forms.doubt import expected_powers
+from polar_env.closed_forms.doubt import error_power_w, expected_powers
 from polar_env.closed_forms.levels import Reception
 from polar_env.closed_forms.phases import Aligned, aligned, design_phases
 from polar_env.closed_forms.split import needed_input_w
@@ -16,7 +16,6 @@ from polar_env.model.dynamics import storage_from_observation
 from polar_env.model.encoding import Design, channels_from_observation
 from polar_env.model.equivalent import EquivalentProblem
 from polar_env.model.link import received_w
-from polar_env.model.polarization import rounded
 from polar_env.model.scenario import Scenario
 
 
@@ -93,14 +92,8 @@ def best_reward(scenario: Scenario, received: Reception) -> Array:
 
 def planned(problem: EquivalentProblem, observations: Array) -> tuple[Aligned, Array | None]:
     """`rzf`'s polarizations for observations [n, size], and the power of their estimation error, if they have one."""
-    scenario, parts = problem.scenario, components_of(problem.scenario)
     channels, variance = problem.posterior(channels_from_observation(problem.original, observations.astype(float)))
-    start, ends = aligned(scenario, channels), (parts.bs_polarization, parts.user_polarization)
-    if any(end.bits != scenario.phase_bits for end in ends):  # `aligned` rounds to `phase_bits` alone.
-        by_end = np.split(start.differences, [scenario.num_antennas], axis=-1)
-        differences = np.concatenate([rounded(each, end.bits) for each, end in zip(by_end, ends, strict=True)], axis=-1)
-        start = start._replace(differences=differences, rows=start.ports.rows(differences))
-    return start, None if variance is None else variance * (scenario.max_power_w * parts.user_polarization.gain)
+    return aligned(problem.scenario, channels), error_power_w(problem.scenario, variance)
 
 
 def rzf_design(scenario: Scenario, start: Aligned, error_w: Array | None) -> Design:
