@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import agents
-from polar_env import InputError, Scenario, observation_from_channels, sample_channels, score
+from polar_env import InputError, Scenario, sample_channels, score
 from polar_env.closed_forms.bounds import bounds
 from polar_env.data.sampler import ChannelSampler, generator
 
