@@ -127,7 +127,7 @@ def test_hard_draws_get_more_effort(name):
         trace = new_trace(4, len(channels), search.effort.most_rounds)
         rewards.append(score_design("indoor", gain * channels, search.solve(gain * channels, trace=trace)).reward)
         rounds.append((trace.results[:, :, STEPS, 0, 0] > 0).sum(1).mean())
-    assert rounds[0] < 1.5 * search.effort.least_rounds and rounds[1] > 1.3 * rounds[0]
+    assert rounds[0] < 2 * search.effort.least_rounds and rounds[1] > 1.3 * rounds[0]
     search.effort = search.effort._replace(most_rounds=1)
     assert rewards[1].mean() > score_design("indoor", 0.5 * channels, search.solve(0.5 * channels)).reward.mean() + 0.05
 

@@ -20,6 +20,7 @@ from agents.optimiser.search import Search, initial_steps, quick_effort, starts_
 from polar_env import Design, Scenario, action_from_design, score
 from polar_env.arrays import Channels
 from polar_env.closed_forms.beams import complete
+from polar_env.model.components import components_of
 
 WORK, STEPS, MOST_WORK, LEAST_STEPS = 2.5e7, 2400, 1.2e8, 300
 """A draw may take this much work, in the units of `step_work`. A larger problem needs this many steps all the same,
@@ -51,6 +52,9 @@ def thorough_search(scenario: Scenario, options: MultistartOptions) -> Search:
     scale, crowding, work = options.effort, scenario.num_users / scenario.num_antennas, step_work(scenario)
     # With more users than antennas, whom to serve is a choice among many, and results that agree prove less.
     overload = min(max(crowding, 1.0) ** 6, 18.0)
+    # Time switching and curved harvesters have optima that many starts agree on, and better ones that few find.
+    parts = components_of(scenario)
+    patience = scale * (3 if parts.receiver.switches_time or not parts.harvester.is_linear else 1)
     effort = quick_effort(scenario)._replace(
         starts=starts_a_lane(scenario),
         least_rounds=math.ceil(LEAST_ROUNDS * overload * scale),
@@ -59,8 +63,8 @@ def thorough_search(scenario: Scenario, options: MultistartOptions) -> Search:
         tolerance=2e-4,
         most_steps=scale * max(WORK / work, min(STEPS, MOST_WORK / work), LEAST_STEPS),
         outer_iterations=16,
-        agreeing=math.ceil(AGREEING * scale),
-        patience=scale * PATIENT_WORK / work,
+        agreeing=math.ceil(AGREEING * patience),
+        patience=patience * PATIENT_WORK / work,
     )
     rule = constant_rule(crowding, max(initial_steps(scenario), LEAST_INITIAL_STEPS))
     return Search(scenario, advised(rule, THOROUGH), effort, options.seed, options.threads)

@@ -26,11 +26,11 @@ from agents.optimiser.problem import OTHER, OWN, Draw, Setting
 from agents.optimiser.tables import Beams, Channel, Point, Users
 from polar_env.arrays import TINY
 
-LEAST_LOADING, MOST_LOADING = 1e-6, 1e4
+LEAST_LOADING, MOST_LOADING = 1e-8, 1e4
 """Of D_k over Γ_kk. The first keeps D + Γ invertible, and the second keeps T - DZ from cancelling."""
 RIDGE = 1e-9
 """Of Γ_kk: what makes Γ invertible with no effect on the beams."""
-ROUNDING = 1e-12
+ROUNDING = 1e-10
 """A beam's energy is overstated by more than T - DZ can round away, so that the search cannot gain from rounding."""
 
 
