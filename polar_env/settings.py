@@ -64,18 +64,23 @@ class Settings(BaseModel):
         return {name: value for name, value in self if value != getattr(other, name, ...)}
 
 
+def read_text(path: Path) -> str:
+    """A text file that a user wrote."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
 @contextmanager
 def toml_settings(path: Path) -> Iterator[dict[str, Any]]:
     """Yield a TOML file's table. Errors raised while it is used name the file and the line."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        table = tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        table = tomllib.loads(text := read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     if not table:
         raise InputError(f"{path} holds no settings")
     check_version(path, table.pop("format_version", TOML_VERSION), TOML_VERSION)

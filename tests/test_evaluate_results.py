@@ -17,9 +17,8 @@ from scipy import stats
 import agents
 from polar_env import InputError, Results, Scenario, budgets, evaluate, sample_channels
 from polar_env.evaluation import agent as agent_module
-from polar_env.evaluation import figure
 from polar_env.evaluation.columns import OnDisk
-from polar_env.evaluation.latex import latex_table
+from polar_env.evaluation.latex import mark_notes, tabular
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.statistics import gap_of, mean_of, share_of
 from polar_env.plotting import agent_styles
@@ -101,7 +100,7 @@ def test_the_time_is_in_seconds_a_decision_without_the_warm_up(monkeypatch, batc
     assert results.summary["decision_s"].item() == pytest.approx(0.002 / (8 if batched else 1))
     assert re.search(shown, str(results)) and "CPU threads: 3" in str(results)
     assert results.record()["agents"]["slow"].items() >= {"threads": 3, "batch_size": 8 * batched}.items()
-    assert figure.speed(results).axes[0].lines[-1].get_xdata()[0] == results.summary["decision_s"].item()
+    assert results.figure("speed").axes[0].lines[-1].get_xdata()[0] == 1e3 * results.summary["decision_s"].item()
     assert "n/a" in str(evaluate({"slow": Slow()}, episodes=1))
 
 
@@ -116,7 +115,7 @@ def test_training_runs_pool_into_one_row_and_keep_their_own():
     results.save("out", figures=False)
     seeds = pd.read_csv("out/seeds.csv")
     assert seeds["run"].tolist() == [3, 4, 5] and seeds["reward"].tolist() == pytest.approx(rewards.mean(1))
-    assert "mine, run 4 &" in Path("out/table.tex").read_text() and "mine (3 runs)" in str(results)
+    assert "run 4 &" in Path("out/table.tex").read_text() and "mine (3 runs)" in str(results)
     pd.testing.assert_frame_equal(Results.load("out").episodes, results.episodes, check_exact=True)
     broken = evaluate({"mine": [runs[3], object()], "rzf": runs[4]}, "indoor", 3)
     assert list(broken.outcomes) == ["rzf"] and "run 1" in broken.failures["mine"]
@@ -275,7 +274,7 @@ def test_results_made_with_a_plugin_open_without_it():
 
 def test_figures_plot_the_numbers_and_give_an_agent_one_look():
     results = evaluate(compared("random", "rzf") | {"mine": agents.make("mrt", "indoor")}, "indoor", 30)
-    speed, (rates, harvest) = figure.speed(results).axes[0], figure.users(results).axes
+    speed, (rates, harvest) = results.figure("speed").axes[0], results.figure("users").axes
     assert speed.get_yscale() == "log"
     assert [line.get_ydata()[0] for line in (speed.lines[0], speed.lines[-1])] == results.summary["gap_to_best"][
         [0, 2]
@@ -283,16 +282,38 @@ def test_figures_plot_the_numbers_and_give_an_agent_one_look():
     kept = results.outcomes["mine"].users
     assert rates.lines[2].get_xdata()[[0, -1]].tolist() == [kept["rates"].min(), kept["rates"].max()]
     assert harvest.lines[2].get_xdata()[-1] == pytest.approx(10 * np.log10(kept["harvested_w"].max() * 1000))
-    assert "(0% feasible)" in rates.figure.legends[0].get_texts()[0].get_text()
-    alone = figure.comparison(evaluate({"mine": agents.make("zf")}, episodes=2)).axes[1].lines[0]
+    assert (rates.lines[0].get_fillstyle(), rates.lines[2].get_fillstyle()) == ("none", "full")
+    assert (speed.lines[1].get_marker(), rates.get_ylabel()) == ("None", "CDF")  # The best is a bare line.
+    with pytest.raises(InputError, match="unknown figure 'episode'"):
+        results.figure("episode")
+    alone = evaluate({"mine": agents.make("zf")}, episodes=2).figure().axes[1].lines[0]
     assert len({(line.get_color(), line.get_marker()) for line in (speed.lines[-1], rates.lines[2], alone)}) == 1
-    styles = agent_styles([*agents.AGENTS, *map(str, range(60))]).values()
-    assert len({(style["color"], style["marker"]) for style in styles}) == len(styles)
+
+
+def test_a_users_agent_shares_neither_marker_nor_colour_with_any_in_its_figure():
+    assert len({tuple(style.values()) for style in agent_styles(agents.AGENTS).values()}) == len(agents.AGENTS)
+    for number in range(100):
+        styles = agent_styles(["gnn", "rzf", "multistart", "wmmse", f"net{number}", "mine", "other"]).values()
+        assert len({style["marker"] for style in styles}) == len({style["color"] for style in styles}) == 7
 
 
 def test_a_latex_table_keeps_text_as_text():
-    row = {"agent": r"[a]_b&\input{x}%", "notes": "", "feasible": 0.5, "feasible_low": 0.4, "feasible_high": 0.6}
-    row |= {"harvested_w": 4e-6, "harvested_w_low": 3e-6, "harvested_w_high": 5e-6}
-    assert latex_table([row], ["feasible", "harvested_w", "drop_rate"]).splitlines()[-3] == (
-        r"{[}a]\_b\&\textbackslash{}input\{x\}\% & $50.0\ [40.0, 60.0]$ & $(4.00 \pm 1.00) \times 10^{-6}$ & -- \\"
-    )
+    table = tabular([["Agent", "Power (µW)"]], [[r"[a]_b&\input{x}% δ", "-4.00 ±1.00"]]).decode()
+    assert r"{[}a]\_b\&\textbackslash{}input\{x\}\% $\delta$ & $-$4.00$\pm$1.00 \\" in table and table.isascii()
+
+
+def test_a_wide_table_continues_below_and_loses_no_cell():
+    """In 8-point Times such a cell is 38.6 pt wide and the name 24 pt, so with their gaps five fit 252 pt."""
+    cells = [f"{10 + index}.00 ±0.50" for index in range(12)]
+    rows = re.findall(r"^random & (.*) ..$", tabular([["x", *"abcdefghijkl"]], [["random", *cells]]).decode(), re.M)
+    assert [row.count("&") + 1 for row in rows] == [4, 4, 4]
+    assert " & ".join(rows).replace(r"$\pm$", " ±").split(" & ") == cells
+
+
+def test_captions_and_footnotes_give_the_marks_without_a_scenarios_fields():
+    scenario = Scenario.load("indoor", x_range_m=(-2, 2))
+    evaluate({"a": agents.make("rzf", scenario)}, "indoor", 3).save("out")
+    for name in ("table.tex", "figure-caption.tex", "users-caption.tex"):
+        assert "{*}a: made for another scenario." in Path("out", name).read_text()
+    assert "3 channel realisations" in Path("out/table-caption.tex").read_text()
+    assert mark_notes([{"agent": "a", "notes": "x (p, q=(1, 2)); y (z)"}]) == ["*a: x; y."]

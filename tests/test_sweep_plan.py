@@ -52,6 +52,13 @@ def recipes_of(**settings):
         ("--device cuda", "--device has no effect"),
         ("--workers 2 --scheduler tcp://127.0.0.1:1", "--workers has no effect"),
         ("--vary num_users=2,2.0", "must differ"),
+        ("--vary num_user=2,3", "did you mean 'num_users'"),
+        ("--vary seed=2,3", "unknown field"),
+        ("--agents wmmse --vary iterations=0,3", "wmmse: iterations = '0'"),
+        ("--agents wmmse,iterations=2 --vary iterations=1,3", "sets its own"),
+        ("--vary num_users=2,3 antennas_x=2 --together num_users antennas_x", "have [2, 1] values"),
+        ("--vary num_users=2,3 --together num_users antennas_x", "two or more of the varied"),
+        ("--vary num_users=2,2 antennas_x=3,3 --together num_users antennas_x", "must differ"),
         ("--vary rate_weight=1:2,1", "rate_weight has 2 values"),
         ("--vary rate_weight=[1,2,1,1],1", "with colons"),
         ("--metric drop_rate", "drop_rate cannot be plotted"),
@@ -163,3 +170,21 @@ def test_every_figure_plans():
     assert len(plans) == 18 and all(make_plan(quick(sweep), QUICK_RECIPE).jobs for sweep in sweeps.values())
     assert next(job.recipe for job in plans["fig2a"].jobs.values() if job.recipe) == {"seed": 0}  # Table I's.
     assert {job.scenario["user_gain_db"] for job in plans["each-end"].jobs.values()} == {0}
+
+
+def test_fields_vary_together_along_one_axis_of_the_grid():
+    vary = {"num_users": [2, 2, 3], "rician_db": [0, 5], "antennas_x": [2, 4, 4]}
+    cells = make_plan(Sweep(vary=vary, together=["antennas-x", "num_users"])).cells
+    assert [tuple(cell.values[name] for name in vary) for cell in cells] == [
+        (users, rician_db, columns) for users, columns in ((2, 2), (2, 4), (3, 4)) for rician_db in (0, 5)
+    ]
+
+
+def test_a_varied_option_reaches_the_agents_that_have_it_and_set_none():
+    jobs = jobs_of(agents=["wmmse", "wmmse,iterations=9,label=own", "rzf", "dnn"], vary={"iterations": [1, 2]})
+    options = [(job.spec.label, job.spec.options.get("iterations")) for job in jobs if job.spec.label != "dnn"]
+    assert options == [("wmmse", "1"), ("own", "9"), ("rzf", None), ("wmmse", "2")]
+    assert [job.recipe["iterations"] for job in jobs if job.recipe] == ["1", "2"]
+    Path("mine.py").write_text("def make(scenario, depth=1): ...")
+    jobs = jobs_of(agents=["mine.py:make"], vary={"depth": [3, 4]})
+    assert [job.spec.options for job in jobs] == [{"depth": "3"}, {"depth": "4"}]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from helpers import DATA, ROOT
 
-from agents.experiments.sweep import plot
+from agents.experiments.sweep import drawing
 from polar_env.plotting import agent_styles
 
 
@@ -36,7 +36,7 @@ def drawn(cli, monkeypatch):
     record = {"format_version": 2, "sweep": settings | {"plugin": ["gone.py"], "fields": {"channel": "gone"}}}
     Path("out/record.json").write_text(json.dumps(record))
     figures = []
-    monkeypatch.setattr(plot, "figure_files", lambda figure, *_, **__: figures.append(figure) or {})
+    monkeypatch.setattr(drawing, "figure_files", lambda figure, *_, **__: figures.append(figure) or {})
 
     def draw(flags):
         assert cli(f"sweep --redraw --out out {flags}")[0] == 0
@@ -53,17 +53,16 @@ def markers(figure, hollow):
 def test_unpenalised_metrics_are_hollow_where_mostly_infeasible(drawn):
     figure = drawn("--metric sum_rate")
     assert markers(figure, hollow=True) == [(-70, 9), (-65, 7)] and len(markers(figure, hollow=False)) == 4
-    assert "hollow" in figure.legends[0].get_title().get_text()
+    assert "Hollow markers" in Path("out/plot-caption.tex").read_text()
     assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == ("Mean gain (dB)", "Sum-rate (bit/s/Hz)")
     assert markers(drawn("--metric reward"), hollow=True) == []
+    assert "Hollow" not in Path("out/plot-caption.tex").read_text()
 
 
 def test_a_metric_on_the_x_axis(drawn):
-    axis = drawn("--x-metric harvested_w").axes[0].xaxis
-    assert (axis.get_label_text(), axis.get_major_formatter()(2.5e-6)) == ("Total harvested power (µW)", "2.5")
-    assert np.allclose(
-        markers(drawn("--metric reward --x-metric harvested_w"), hollow=True), [(1e-6, 1), (2e-6, 1)], atol=0
-    )
+    figure = drawn("--metric reward --x-metric harvested_w")
+    assert figure.axes[0].get_xlabel() == "Total harvested power (µW)"
+    assert np.allclose(markers(figure, hollow=True), [(1, 1), (2, 1)])
 
 
 def test_names_stay_text_and_keep_their_style_and_marks(drawn):
@@ -71,8 +70,50 @@ def test_names_stay_text_and_keep_their_style_and_marks(drawn):
     assert [text.get_text() for text in legend.get_texts()] == ["rzf", "=50% $mine_1$*"]
     line, style = legend.get_lines()[0], agent_styles(["rzf"])["rzf"]
     assert (line.get_color(), line.get_marker()) == (style["color"], style["marker"])
-    assert r"=50\% \$mine\_1\$$^*$ & -60 & $3.00 \pm 0.30$" in Path("out/table.tex").read_text()
-    assert "rzf & -60" in Path("out/table.tex").read_text()
+    assert not legend.get_title().get_text()
+    assert r"{*}=50\% \$mine\_1\$: unfinished." in Path("out/plot-caption.tex").read_text()
+
+
+def test_a_table_has_the_agents_down_the_field_across_and_one_metric(drawn):
+    drawn("--metric harvested_w")
+    lines = Path("out/table.tex").read_text().splitlines()
+    assert r"Mean gain (dB) & $-$70 & $-$60 & $-$65 \\" in lines
+    assert r"=50\% \$mine\_1\${*} & 1.00$\pm$0.10 & 3.00$\pm$0.30 & 2.00$\pm$0.20 \\" in lines
+    assert r"power ($\mu$W)" in Path("out/table-caption.tex").read_text()
+    assert r"rzf & 0.0$\pm$0.0 & 90.0$\pm$9.0 &" in Path("out/table-feasible.tex").read_text()
+    assert Path("out/table-reward.tex").exists() and drawn("") and not Path("out/table-reward.tex").exists()
+
+
+def test_a_sweep_of_version_3_has_fields_that_vary_together_and_an_option(cli):
+    shutil.copytree(DATA / "formats" / "sweep-v3", "out")
+    figure, summary = drawing.sweep_figure("out", metric="sum_rate"), pd.read_csv("out/summary.csv")
+    assert [tick.get_text() for tick in figure.axes[0].get_xticklabels()] == ["1\n2", "2\n3"]
+    agents, values = ([text.get_text() for text in legend.get_texts()] for legend in figure.legends)
+    assert (agents, values, figure.legends[1].get_title().get_text()) == (["rzf", "wmmse"], ["1", "5"], "Iterations")
+    drawn = sorted(y for hollow in (True, False) for _, y in markers(figure, hollow))
+    assert drawn == pytest.approx(sorted(summary["sum_rate"]))
+    assert cli("sweep --redraw --out out")[0] == 0 and "Iterations: 5" in Path("out/table.tex").read_text()
+
+
+def test_a_style_file_restyles_the_plot(drawn, cli):
+    Path("my.mplstyle").write_text(
+        "\ufeff# Mine\r\nfont.size: 11  # larger\r\nlines.linewidth : 2\r\nfigure.figsize: 5, 3\r\n"
+        'axes.prop_cycle: cycler(color=["#ff0000", "#0000ff"])\r\n',
+        encoding="utf-8",
+    )
+    figure = drawn("--style my.mplstyle")
+    line = figure.axes[0].get_lines()[0]
+    assert (figure.get_figwidth(), figure.axes[0].xaxis.label.get_size()) == (5, 11)
+    assert (line.get_linewidth(), line.get_color()) == (2, "#ff0000")
+    for text, message in {
+        "font.sise: 9": "line 1: unknown setting 'font.sise'; did you mean 'font.size'",
+        "\nfont.size: big": "line 2",
+        "text.usetex: True": "plain text",
+    }.items():
+        Path("my.mplstyle").write_text(text)
+        for command in ("sweep", "evaluate", "reproduce"):
+            status, _, errors = cli(f"{command} --style my.mplstyle --out new")
+            assert status == 2 and message in errors and not Path("new").exists()
 
 
 def test_a_redraw_changes_the_plot_and_nothing_else(cli):

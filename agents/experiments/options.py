@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from pydantic.fields import FieldInfo
 from threadpoolctl import threadpool_limits
 
@@ -105,6 +105,17 @@ def announced(channels: ChannelFile | None) -> ChannelFile | None:
     if channels is not None:
         print(f"Read {channels}", file=sys.stderr)
     return channels
+
+
+def _readable_style(file: Path) -> Path:
+    from polar_env.plotting import read_style
+
+    read_style(file)
+    return file
+
+
+StylePath = Annotated[Path, AfterValidator(_readable_style)] | None
+"""A flag that refuses a bad style file before any work."""
 
 
 def use_threads(count: int) -> None:

@@ -82,10 +82,6 @@ class Spec(NamedTuple):
             raise PolicyNotFound(f"{self.source}: {unknown('name', name, vars(module))}")
         return getattr(module, name)
 
-    def is_network(self) -> bool:
-        """Whether it is a user's torch network. This imports it."""
-        return self.is_policy and is_network(self.load_target())
-
     def build(
         self, scenario: Scenario, seed: int, device: str, threads: int = 1
     ) -> Agent | Callable[[Scenario], Agent] | Path:

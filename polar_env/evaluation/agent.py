@@ -78,18 +78,14 @@ class Player(Entrant):
 
     def start(self, scenario: Scenario) -> Traits:
         with self._watched(Place(0, 0)):
-            agent = self._source
-            if isinstance(agent, type) or (callable(agent) and not hasattr(agent, "act")):
-                agent = agent(scenario)
-            if not callable(getattr(agent, "act", None)):
-                raise InputError(f"an agent needs a method act(observation), and {type(agent).__name__} has none")
+            agent = built(self._source, scenario)
             self._agent, self._action_size = agent, action_size(scenario)
             self._batched, self._resets = (
                 bool(getattr(agent, "batched", False)),
                 callable(getattr(agent, "reset", None)),
             )
             self._channel_part = observation_size(scenario)
-            self._width = self._channel_part if scenario.sequential and _is_one_step(agent) else None
+            self._width = self._channel_part if scenario.sequential and is_one_step(agent) else None
             self._failures_before = getattr(agent, "solver_failures", 0)
             parts = _with_wrapped(agent)
             notes = [str(note) for part in parts for note in getattr(part, "checkpoint_notes", ())]
@@ -169,6 +165,15 @@ class Player(Entrant):
             self._position.leave()
 
 
+def built(source: Any, scenario: Scenario) -> Any:
+    """The agent itself, or the one that a class or function makes from the scenario."""
+    is_factory = isinstance(source, type) or (callable(source) and not hasattr(source, "act"))
+    agent = source(scenario) if is_factory else source
+    if not callable(getattr(agent, "act", None)):
+        raise InputError(f"an agent needs a method act(observation), and {type(agent).__name__} has none")
+    return agent
+
+
 def scenario_notes(made_for: object, scenario: Scenario) -> list[str]:
     """The mark of what was made for another scenario than the evaluated one. A one-step scenario ignores time.
 
@@ -204,7 +209,8 @@ def _with_wrapped(agent: Any) -> list[Any]:
     return found
 
 
-def _is_one_step(agent: Any) -> bool:
+def is_one_step(agent: Any) -> bool:
+    """Whether it is to be given a sequential observation without the batteries and queues."""
     made_for = getattr(agent, "scenario", None)
     return getattr(agent, "one_step", False) is True or (isinstance(made_for, Scenario) and not made_for.sequential)
 

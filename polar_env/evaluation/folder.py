@@ -6,7 +6,7 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -20,18 +20,17 @@ from polar_env.data.variables import write_variables
 from polar_env.errors import InputError, describe
 from polar_env.evaluation import csv_tables, design_files
 from polar_env.evaluation.columns import ArraySpec, ArrayStore, require_disk
-from polar_env.evaluation.latex import latex_table
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.results_data import ResultsData
-from polar_env.evaluation.table import has_other_objective
+from polar_env.evaluation.table import as_latex
 from polar_env.model.scenario import Scenario
 from polar_env.storage import Content, json_bytes, read_record, refuse_existing, versions, write_files, writing_folder
 
 FORMAT_VERSION = 3
 KIND = "evaluate"
 FILES = (
-    *("summary.csv", "episodes.csv", "seeds.csv", "first-episode.csv", "table.tex", "record.json"),
-    *(f"{stem}.{kind}" for stem in ("figure", "users", "speed", "episode") for kind in ("png", "pdf")),
+    *("summary.csv", "episodes.csv", "seeds.csv", "first-episode.csv", "table.tex", "table-caption.tex", "record.json"),
+    *(stem + end for stem in ("figure", "users", "speed", "episode") for end in (".png", ".pdf", "-caption.tex")),
 )
 """All that a folder may hold, apart from designs."""
 _CSV_NUMBER_BYTES = 18
@@ -77,17 +76,14 @@ def record_of(results: ResultsData) -> dict[str, Any]:
     }
 
 
-def save(results: ResultsData, folder: Path, overwrite: bool, figures: bool) -> list[str]:
+def save(results: ResultsData, folder: Path, overwrite: bool, figures: Callable[[], dict[str, bytes]]) -> list[str]:
     """Write the folder, and return the names of its files. Nothing is replaced until all is written."""
     if not results.outcomes:
         raise InputError(f"every agent failed, so nothing is saved in {folder}")
     with holding(folder, overwrite):
         contents = dict(_tables(results)) | dict(_designs(results))
         refuse_existing([folder / name for name in contents], overwrite)
-        if figures:
-            from polar_env.evaluation.figure import figures as drawn
-
-            contents |= dict(drawn(results))
+        contents |= figures()
         contents["record.json"] = json_bytes(record_of(results) | {"files": list(contents)})
         earlier = _earlier_files(folder, results)
         if results.failures and earlier:  # They may hold the only results of the agents that have now failed.
@@ -148,19 +144,7 @@ def _tables(results: ResultsData) -> Iterator[tuple[str, Content]]:
         yield "seeds.csv", csv_tables.rows_csv(results.run_rows)
     if results.first_episodes:
         yield "first-episode.csv", csv_tables.pieces_csv(csv_tables.history_pieces(results))
-    second = "objective" if has_other_objective(rows) else "sum_rate"
-    last = ["outage_rate", "drop_rate"] if results.scenario.sequential else ["feasible", "harvested_w"]
-    shown = [name for name in ("reward", "gap_to_reference", second, *last) if name in rows[0]]
-    yield "table.tex", latex_table(_with_runs(results), shown).encode()
-
-
-def _with_runs(results: ResultsData) -> list[dict[str, Any]]:
-    """Each agent's row, followed by one for each of its training runs."""
-    rows = []
-    for row in results.rows:
-        runs = [run for run in results.run_rows if run["agent"] == row["agent"]]
-        rows += [row, *(run | {"agent": f"{run['agent']}, run {run['run']}"} for run in runs)]
-    return rows
+    yield from as_latex(results).items()
 
 
 def _designs(results: ResultsData) -> Iterator[tuple[str, Content]]:

@@ -25,20 +25,20 @@ class Metric(NamedTuple):
 
 
 METRICS = {
-    "reward": Metric("reward"),
-    "sum_rate": Metric("sum-rate (bit/s/Hz)", unpenalised=True),
-    "feasible": Metric("feasible share", share=True),
-    "rate_shortfall": Metric("rate shortfall (bit/s/Hz)"),
-    "harvest_shortfall": Metric("harvest shortfall (thresholds)"),
-    "objective": Metric("objective", unpenalised=True),
-    "feasible_sum_rate": Metric("feasible sum-rate (bit/s/Hz)"),
-    "harvested_w": Metric("total harvested power (W)", unpenalised=True),
-    "transmit_w": Metric("transmit power (W)", unpenalised=True),
-    "rate_outage": Metric("rate outage (share of users)", share=True),
-    "energy_outage": Metric("energy outage (share of users)", share=True),
-    "fairness": Metric("fairness (Jain's index)", unpenalised=True),
-    "drop_rate": Metric("dropped data (share of arrivals)", share=True, sequential_only=True),
-    "outage_rate": Metric("unmet energy (share of demand)", share=True, sequential_only=True),
+    "reward": Metric("Reward"),
+    "sum_rate": Metric("Sum-rate (bit/s/Hz)", unpenalised=True),
+    "feasible": Metric("Feasible share (%)", share=True),
+    "rate_shortfall": Metric("Rate shortfall (bit/s/Hz)"),
+    "harvest_shortfall": Metric("Harvest shortfall (thresholds)"),
+    "objective": Metric("Objective", unpenalised=True),
+    "feasible_sum_rate": Metric("Feasible sum-rate (bit/s/Hz)"),
+    "harvested_w": Metric("Total harvested power (W)", unpenalised=True),
+    "transmit_w": Metric("Transmit power (W)", unpenalised=True),
+    "rate_outage": Metric("Rate outage (% of users)", share=True),
+    "energy_outage": Metric("Energy outage (% of users)", share=True),
+    "fairness": Metric("Fairness (Jain's index)", unpenalised=True),
+    "drop_rate": Metric("Dropped data (% of arrivals)", share=True, sequential_only=True),
+    "outage_rate": Metric("Unmet energy (% of demand)", share=True, sequential_only=True),
 }
 """Each is one number an episode. On a sequential scenario it is a mean over the episode's slots."""
 

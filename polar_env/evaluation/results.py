@@ -1,10 +1,11 @@
 """What `evaluate` returns."""
 
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from polar_env.errors import InputError
 from polar_env.evaluation import folder as folders
 from polar_env.evaluation.csv_tables import episode_pieces
 from polar_env.evaluation.metrics import metrics_of
@@ -13,6 +14,9 @@ from polar_env.evaluation.table import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from polar_env.plotting import StyleFile
 
 
 class Results(ResultsData):
@@ -57,13 +61,31 @@ class Results(ResultsData):
         """What is needed to repeat the run, as in `record.json`."""
         return folders.record_of(self)
 
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False, figures: bool = True) -> list[str]:
+    def figure(self, name: str = "figure", style: "StyleFile" = None) -> "Figure":
+        """One of the figures that `save` writes: "figure", "users", "speed" or "episode".
+
+        Args:
+            style: the path of a matplotlib style file.
+        """
+        from polar_env.evaluation.figure import one_figure
+
+        return one_figure(self, name, style)
+
+    def save(
+        self, folder: str | os.PathLike[str], overwrite: bool = False, figures: bool = True, style: "StyleFile" = None
+    ) -> list[str]:
         """Write the tables, the record, the figures and any designs that were kept, and return the files' names.
 
         Earlier results are replaced only with `overwrite`, and never by those of a run in which every agent failed.
-        If some failed, the earlier results are also kept in a subfolder.
+        If some failed, the earlier results are also kept in a subfolder. `style` is as in `figure`.
         """
-        return folders.save(self, Path(folder), overwrite, figures)
+        if not figures:
+            if style is not None:
+                raise InputError("style has no effect with figures=False")
+            return folders.save(self, Path(folder), overwrite, dict)
+        from polar_env.evaluation.figure import all_files
+
+        return folders.save(self, Path(folder), overwrite, partial(all_files, self, style))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:

@@ -1,4 +1,4 @@
-"""What is timed. Each group yields a case's name, the items that one call handles, and the call."""
+"""What is timed. Each group yields its cases."""
 
 import gc
 import subprocess
@@ -12,26 +12,37 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 import agents
+from agents.experiments.benchmark.complexity import ALONE, BATCHED, parameters_used
+from agents.experiments.specs import Spec
 from agents.registry import learner_of, recipe_class_of
 from agents.train_by_name import recipe_of
-from agents.training.checkpoint import shipped
+from agents.training.checkpoint import load, shipped
 from polar_env import ChannelFile, InputError, Scenario, budgets, evaluate, score
 from polar_env.arrays import Observations
 from polar_env.data.export import write_channels
 from polar_env.data.sampler import ChannelSampler, draws_within, generator
 from polar_env.envs.forms import FORMS
 from polar_env.envs.registration import env_id
+from polar_env.evaluation.agent import built, is_one_step
+from polar_env.model.encoding import observation_size
 
-Case = tuple[str, int, Callable[[], object]]
 BATCH_BUDGET_S = 0.8
 STEPS_A_CALL = 256
+
+
+class Case(NamedTuple):
+    name: str
+    items: int
+    """Those that one call handles."""
+    call: Callable[[], object]
+    parameters: int | None = None
 
 
 class Workload(NamedTuple):
     scenario: Scenario
     device: str
     folder: Path
-    agents: list[str]
+    agents: list[Spec]
     threads: int
 
     def batch(self, most: int) -> int:
@@ -61,8 +72,8 @@ def envs(workload: Workload) -> Iterator[Case]:
         several = partial(vector.step, vector.action_space.sample())
         single(), several()  # These may compile.
         steps = workload.batch(STEPS_A_CALL)  # Draws are made in blocks, so one step alone says little.
-        yield f"single env{suffix}", steps, partial(_repeat, single, steps)
-        yield f"vector env{suffix}", count, several
+        yield Case(f"single env{suffix}", steps, partial(_repeat, single, steps))
+        yield Case(f"vector env{suffix}", count, several)
 
 
 def _repeat(call: Callable[[], object], times: int) -> None:
@@ -87,7 +98,7 @@ def adapters(workload: Workload) -> Iterator[Case]:
         collect = partial(model.learn, count * steps, reset_num_timesteps=False)
         model.set_logger(Logger(None, []))
         collect()
-        yield f"rollouts, {name}", count * steps, collect
+        yield Case(f"rollouts, {name}", count * steps, collect)
 
 
 def _small_recipe(name: str, workload: Workload) -> dict[str, int]:
@@ -96,13 +107,30 @@ def _small_recipe(name: str, workload: Workload) -> dict[str, int]:
     return {field: value for field, value in small.items() if field in recipe_class_of(name).model_fields}
 
 
-def _agent(name: str, workload: Workload, threads: int) -> Any:
-    """Where no weights are shipped, those of one training step take the same time."""
-    checkpoint = None
-    if agents.AGENTS[name].learner and not shipped(name, workload.scenario):
+def _agent(spec: Spec, workload: Workload, threads: int) -> Any:
+    """Where no weights are given or shipped, those of one training step take the same time."""
+    name, scenario = spec.target, workload.scenario
+    if _has_weights(spec) and "checkpoint" not in spec.options and not shipped(name, scenario):
         recipe: dict[str, Any] = _small_recipe(name, workload) | {"iterations": 1, "validation_episodes": 1}
-        checkpoint = agents.train(name, workload.scenario, workload.folder / name, overwrite=True, **recipe)
-    return agents.make(name, workload.scenario, checkpoint=checkpoint, device=workload.device, threads=threads)
+        checkpoint = agents.train(name, scenario, workload.folder / name, overwrite=True, **recipe)
+        spec = spec._replace(options=spec.options | {"checkpoint": str(checkpoint)})
+    return built(spec.build(scenario, 0, workload.device, threads), scenario)
+
+
+def _has_weights(spec: Spec) -> bool:
+    """Of a built-in agent."""
+    return not spec.is_policy and agents.AGENTS[spec.target].learner is not None
+
+
+def _parameters(spec: Spec, agent: Any, workload: Workload, observations: Observations) -> int | None:
+    """Two of the built-in networks act without torch. Nothing is known of a user's policy that does."""
+    count = parameters_used(partial(_act_on_each, agent, observations[:1]))
+    if count is None and _has_weights(spec):
+        return sum(
+            array.size
+            for array in load(spec.target, workload.scenario, spec.options.get("checkpoint")).tensors.values()
+        )
+    return count if spec.is_policy else count or 0
 
 
 def _observations(workload: Workload, count: int) -> Observations:
@@ -126,34 +154,37 @@ def _affordable(agent: Any, observations: Observations, budget_s: float) -> int:
 
 
 def decisions(workload: Workload) -> Iterator[Case]:
-    observations = _observations(workload, workload.batch(1024))
-    for name in workload.agents:
+    whole = _observations(workload, workload.batch(1024))
+    for spec in workload.agents:
         try:
             gc.collect()  # Stable-Baselines3's models hold their buffers in cycles.
-            agent = _agent(name, workload, workload.threads)
+            agent = _agent(spec, workload, workload.threads)
         except InputError as refusal:
+            if spec.is_policy or spec.options:
+                raise
             print(f"skipped: {refusal}", file=sys.stderr)
             continue
+        observations = whole[:, : observation_size(workload.scenario)] if is_one_step(agent) else whole
         count = _affordable(agent, observations, BATCH_BUDGET_S)
-        alone = observations[: -(-count // 4)]
-        yield f"{name}, alone", len(alone), partial(_act_on_each, agent, alone)
-        if count > 1:
-            yield f"{name}, in a batch", count, partial(_act_on_each, agent, [observations[:count]])
+        alone, parameters = observations[: -(-count // 4)], _parameters(spec, agent, workload, observations)
+        yield Case(spec.label + ALONE, len(alone), partial(_act_on_each, agent, alone), parameters)
+        if count > 1 and getattr(agent, "batched", False):
+            yield Case(spec.label + BATCHED, count, partial(_act_on_each, agent, [observations[:count]]), parameters)
 
 
 def threading(workload: Workload) -> Iterator[Case]:
     """One batch of `multistart`, on one thread and on two."""
     observations, count = _observations(workload, workload.batch(1024)), None
     for threads in (1, 2):
-        agent = _agent("multistart", workload, threads)
+        agent = _agent(Spec.parse("multistart"), workload, threads)
         count = count or max(2, _affordable(agent, observations, BATCH_BUDGET_S))
         batch = observations[:count]
-        yield f"multistart, threads={threads}", len(batch), partial(agent.act, batch)
+        yield Case(f"multistart, threads={threads}", len(batch), partial(agent.act, batch))
 
 
 def training(workload: Workload) -> Iterator[Case]:
     """One iteration: a gradient step, or a short round of RL."""
-    for name in (name for name in workload.agents if agents.AGENTS[name].learner):
+    for name in dict.fromkeys(spec.target for spec in workload.agents if _has_weights(spec)):
         gc.collect()
         try:
             recipe = recipe_of(name, workload.scenario, **_small_recipe(name, workload))
@@ -162,7 +193,7 @@ def training(workload: Workload) -> Iterator[Case]:
             print(f"skipped: {refusal}", file=sys.stderr)
             continue
         learner.advance(1)
-        yield f"{name}, a training step of {recipe.batch_size}", 1, partial(learner.advance, 2)
+        yield Case(f"{name}, a training step of {recipe.batch_size}", 1, partial(learner.advance, 2))
 
 
 def evaluation(workload: Workload) -> Iterator[Case]:
@@ -174,9 +205,9 @@ def evaluation(workload: Workload) -> Iterator[Case]:
         for draws in workload.sampler().chunks(count):
             score(scenario, draws.channels, agent.act(draws.observations))
 
-    yield "evaluate rzf", count * scenario.slots, lambda: evaluate({"rzf": agent}, scenario, count).summary
+    yield Case("evaluate rzf", count * scenario.slots, lambda: evaluate({"rzf": agent}, scenario, count).summary)
     if not scenario.sequential:
-        yield "sample, act and score alone", count, bare
+        yield Case("sample, act and score alone", count, bare)
 
 
 def files(workload: Workload) -> Iterator[Case]:
@@ -184,7 +215,7 @@ def files(workload: Workload) -> Iterator[Case]:
     for kind in ("npy", "npz", "mat"):
         path = workload.folder / f"channels.{kind}"
         write_channels(path, channels.shape, [channels], "benchmark", overwrite=True)
-        yield (
+        yield Case(
             f"open and check a .{kind}",
             len(channels),
             partial(ChannelFile, path, workload.scenario.one_step(), axes="draws,K,N,i,j"),
@@ -196,7 +227,7 @@ def rendering(workload: Workload) -> Iterator[Case]:
     env.reset(seed=0)
     env.step(env.action_space.sample())
     env.render()
-    yield "render a frame", 1, env.render
+    yield Case("render a frame", 1, env.render)
 
 
 def start_up(workload: Workload) -> Iterator[Case]:
@@ -206,7 +237,7 @@ def start_up(workload: Workload) -> Iterator[Case]:
         "polar-swipt --help": "from agents.experiments.cli import main; main(['--help'])",
     }
     for name, code in programs.items():
-        yield name, 1, partial(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True)
+        yield Case(name, 1, partial(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True))
 
 
 GROUPS: dict[str, Callable[[Workload], Iterator[Case]]] = {

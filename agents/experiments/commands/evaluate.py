@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agents.experiments.options import ChannelOptions, Threads, announced, progress_bar, use_threads
+from agents.experiments.options import ChannelOptions, StylePath, Threads, announced, progress_bar, use_threads
 from agents.experiments.policy_process import PolicyProcess
 from agents.experiments.specs import Spec, parse_specs, spec_word
 from agents.registry import AGENTS
@@ -45,6 +45,8 @@ class EvaluateCommand(ChannelOptions):
     """Also save what each agent chose, with the channels and the estimates: npz or mat."""
     no_figures: bool = False
     """Leave out the figures, which take most of a short run's time."""
+    style: StylePath = None
+    """A matplotlib style file for the figures."""
     timeout: Annotated[float, Field(gt=0)] | None = None
     """Drop a policy of yours that takes more than this many seconds to load, or over one call."""
     device: str = "cpu"
@@ -95,6 +97,8 @@ def _refuse_idle_settings(options: EvaluateCommand, specs: list[Spec]) -> None:
         raise InputError("--timeout has no effect, as it is for your own policies and none is named")
     if options.device != "cpu" and not trained and not any("checkpoint" in spec.options for spec in specs):
         raise InputError("--device has no effect, as none of these agents has a checkpoint")
+    if options.style and options.no_figures:
+        raise InputError("--style has no effect with --no-figures")
     if options.overwrite and options.out is None:
         raise InputError("--overwrite has no effect without --out")
 
@@ -129,7 +133,7 @@ def _report(results: Results, out: Path, options: EvaluateCommand) -> None:
     atexit.register(gc.freeze)
     gc.disable()
     try:
-        saved = results.save(out, options.overwrite, figures=not options.no_figures) if results.outcomes else []
+        saved = results.save(out, options.overwrite, not options.no_figures, options.style) if results.outcomes else []
     finally:  # A full disk must not lose the table.
         gc.enable()
         print(results)

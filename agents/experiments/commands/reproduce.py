@@ -44,7 +44,7 @@ def run(options: ReproduceCommand) -> int:
     chosen = {out / path.stem: path for path in (choose("figure", name, files) for name in options.figures or files)}
     if options.redraw:
         saved = [folder for folder in chosen if options.figures or (folder / RECORD_FILE).exists()]
-        return redraw_sweeps(saved or chosen, {})
+        return redraw_sweeps(saved or chosen, {}, options.style)
     for folder in [folder for folder, path in chosen.items() if path.stem in NEEDS_SCA]:
         try:
             extra("cvxpy", "sca")

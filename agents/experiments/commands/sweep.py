@@ -21,7 +21,7 @@ class SweepCommand(RunOptions, SweepOptions):
     file: Path | None = None
     """A sweep as a TOML file. Flags override it."""
     vary: list[str] = []  # noqa: RUF012
-    """FIELD=VALUE,VALUE,… for any scenario field. The first is the x axis, and several give a grid."""
+    """FIELD=VALUE,VALUE,… for a scenario's field or an agent's option. The first is the x axis; more give a grid."""
     out: Path | None = None
     """The folder for the results; by default one under results/."""
     resume: bool = False
@@ -41,13 +41,14 @@ def run(options: SweepCommand) -> int:
     }
     sweep = from_file.replace(**given | merged)
     settings = sweep.model_dump(mode="json", exclude={*PLOT_SETTINGS, "timeout"})
-    out = options.out or Path("results", f"sweep-{fingerprint(settings)[:8]}")
+    named = {name: value for name, value in settings.items() if value or name != "together"}
+    out = options.out or Path("results", f"sweep-{fingerprint(named)[:8]}")
     if options.redraw:
         if options.resume:
             raise InputError("--resume has no effect with --redraw, which runs no jobs")
         wanted = sweep.differences(Sweep()).keys() | given.keys()
         _refuse_other_settings(out, {name: settings[name] for name in wanted - {*PLOT_SETTINGS, "plugin", "timeout"}})
-        return redraw_sweeps([out], {name: getattr(sweep, name) for name in wanted & set(PLOT_SETTINGS)})
+        return redraw_sweeps([out], {name: getattr(sweep, name) for name in wanted & set(PLOT_SETTINGS)}, options.style)
     # Other agents may have no use for how the file trains its own.
     optional = {*Sweep.model_fields, *from_file.recipe} - {*given, *options.recipe} if "agents" in given else set()
     return run_sweeps({out: sweep}, out, options, optional, options.resume)
@@ -55,7 +56,7 @@ def run(options: SweepCommand) -> int:
 
 def _refuse_other_settings(out: Path, settings: dict[str, Any]) -> None:
     """A redraw may repeat the sweep's own command, but cannot change what was computed."""
-    from agents.experiments.sweep.report import saved_settings
+    from agents.experiments.sweep.saved_tables import saved_settings
 
     saved = saved_settings(out)
     for name, value in settings.items():

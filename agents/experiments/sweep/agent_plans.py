@@ -1,12 +1,15 @@
 """The agents of a sweep as workers are to run them."""
 
+import inspect
 import sys
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+from agents.base import Options
 from agents.experiments.child_process import ChildProcess, ProcessEnded, ProcessStalled
 from agents.experiments.flags import field_value
 from agents.experiments.policies import PolicyNotFound
@@ -14,14 +17,17 @@ from agents.experiments.specs import Spec
 from agents.experiments.sweep.input_files import InputFile
 from agents.experiments.sweep.settings import Sweep
 from agents.experiments.sweep.user_code import Imports, UserCode
-from agents.registry import AGENTS, options_of, recipe_class_of
+from agents.registry import AGENTS, is_network, options_of, recipe_class_of
 from agents.train_by_name import recipe_of
 from agents.training.checkpoint import load, locate, serves_every_scenario
 from agents.training.recipes import NetworkRecipe, Recipe
 from agents.training.weights_file import Checkpoint
 from polar_env import InputError, Scenario, load_plugin
+from polar_env.errors import unknown
 from polar_env.evaluation.watch import naming_stalls
 from polar_env.model.scenario import scenario_fields
+
+_ANY_KEYWORD = "**"
 
 
 @dataclass(frozen=True)
@@ -57,26 +63,66 @@ class _Imported(NamedTuple):
     is_network: bool = False
     uses_torch: bool = False
     imports: Imports = Imports()
+    keywords: tuple[str, ...] = (_ANY_KEYWORD,)
+    """Those that the class or function takes after the scenario."""
 
 
-def agent_plans(sweep: Sweep, specs: list[Spec]) -> list[AgentPlan]:
-    """Each agent's part in the sweep. A user's file is imported, in another process, to see what it is and uses."""
+def agent_plans(sweep: Sweep, specs: list[Spec]) -> list[list[AgentPlan]]:
+    """Each agent's part at each point. A user's file is imported, in another process, to see what it is and uses."""
+    for spec in (spec for spec in specs if spec.is_designs):
+        raise InputError(f"{spec.target} holds designs for one scenario; score it with evaluate")
     imported = cache(partial(_import_apart, sweep))
     found = cache(partial(UserCode.find, plugins=sweep.plugin, include=sweep.include))
-    return [_agent_plan(sweep, spec, imported, found) for spec in specs]
+
+    @cache
+    def plan(index: int, *options: tuple[str, str]) -> AgentPlan:
+        return _agent_plan(sweep, specs[index]._replace(options=specs[index].options | dict(options)), imported, found)
+
+    varied = sweep.varied_options
+    taken = [{name for name in varied if _takes(spec, name, imported)} for spec in specs]
+    for name in (name for name in varied if not any(name in own for own in taken)):
+        if any(name in spec.options for spec in specs):
+            raise InputError(f"varying {name} has no effect, since every agent that has it sets its own")
+        known = [*scenario_fields(), *(option for spec in specs for option in _option_names(spec, imported))]
+        raise InputError(unknown("field, or option of these agents,", name, known))
+    return [
+        [plan(index, *((name, option_text(values[name])) for name in sorted(own))) for values in sweep.grid()]
+        for index, own in enumerate(taken)
+    ]
+
+
+def option_text(value: Any) -> str:
+    """A varied value as it would follow an agent's name."""
+    return ":".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _takes(spec: Spec, name: str, imported: Callable[[str | None], _Imported]) -> bool:
+    """Whether an agent follows a varied option: it has it, and does not set its own."""
+    return name not in spec.options and bool({name, _ANY_KEYWORD} & {*_option_names(spec, imported)})
+
+
+def _option_names(spec: Spec, imported: Callable[[str | None], _Imported]) -> list[str]:
+    """An agent's own options, and the fields of its recipe if the sweep trains it."""
+    if spec.is_policy:
+        own, recipe = imported(spec.target).keywords, NetworkRecipe if imported(spec.target).is_network else None
+        own += ("checkpoint",) if recipe else ()
+    else:
+        entry = AGENTS[spec.target]
+        own = tuple(resolve_name(entry.agent).options_class.model_fields)
+        recipe = resolve_name(entry.recipe) if entry.learner and not serves_every_scenario(spec.target) else None
+    names = [*own, *(recipe.model_fields if recipe and "checkpoint" not in spec.options else ())]
+    return [name for name in names if name not in Options.model_fields]  # Most agents have no use for those.
 
 
 def _agent_plan(
     sweep: Sweep, spec: Spec, imported: Callable[[str | None], _Imported], found: Callable[[Imports], UserCode]
 ) -> AgentPlan:
-    if spec.is_designs:
-        raise InputError(f"{spec.target} holds designs for one scenario; score it with evaluate")
     spec, overrides = _take(spec, scenario_fields())
     if clash := overrides.keys() & sweep.vary.keys():
         raise InputError(f"{spec.label} sets {clash.pop()}, which the sweep varies")
     name = spec.target.rpartition(":")[2]
     if spec.is_policy:
-        (has_weights, uses_torch, imports), home = imported(spec.target), Path.cwd()
+        (has_weights, uses_torch, imports, _), home = imported(spec.target), Path.cwd()
         if spec.is_file:
             path = Path(spec.source).expanduser().resolve()
             home, spec = path.parent, spec._replace(target=f"{path.as_posix()}:{name}")
@@ -132,10 +178,14 @@ def _import(plugins: list[Path], target: str | None) -> _Imported:
     sys.dont_write_bytecode = True
     for path in plugins:
         load_plugin(path)
+    found, keywords = None, _Imported().keywords
     try:
-        is_network = target is not None and Spec(target, {}, target).is_network()
+        if target is not None:
+            found = Spec(target, {}, target).load_target()
+            _, *rest = inspect.signature(found).parameters.values()
+            keywords = tuple(_ANY_KEYWORD if each.kind is each.VAR_KEYWORD else each.name for each in rest)
     except PolicyNotFound:
         raise
     except (Exception, SystemExit):
-        is_network = False  # Its jobs report the error, if it arises on the workers too.
-    return _Imported(is_network, "torch" in sys.modules, Imports.so_far())
+        pass  # Its jobs report the error, if it arises on the workers too.
+    return _Imported(is_network(found), "torch" in sys.modules, Imports.so_far(), keywords)

@@ -19,7 +19,10 @@ VALIDATED = ("reward", "sum_rate", "feasible")
 def refuse_idle_fields(sweep: Sweep, agents: list[AgentPlan], points: list[list[Scenario]]) -> None:
     """A scenario field must matter to some agent at some point. `points` has each agent's scenarios."""
     base, from_file = Scenario.load(sweep.scenario), sweep.channels is not None
-    for name in (*changed_fields(base, sweep.fields), *sweep.vary):
+    for name in (
+        *changed_fields(base, sweep.fields),
+        *(name for name in sweep.vary if name not in sweep.varied_options),
+    ):
         following = [own for agent, own in zip(agents, points, strict=True) if name not in agent.overrides]
         if not following:
             raise InputError(f"{name} has no effect, since every agent sets its own")

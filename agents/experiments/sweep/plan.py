@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from agents.experiments.specs import parse_specs
 from agents.experiments.sweep import checks
-from agents.experiments.sweep.agent_plans import AgentPlan, agent_plans
+from agents.experiments.sweep.agent_plans import AgentPlan, agent_plans, option_text
 from agents.experiments.sweep.input_files import InputFile
 from agents.experiments.sweep.jobs import ChannelInput, Evaluation, Job
 from agents.experiments.sweep.own_code import libraries, own_code
-from agents.experiments.sweep.settings import Sweep
+from agents.experiments.sweep.settings import Sweep, axes_of
 from polar_env import InputError, Scenario
 from polar_env.data.seen import SeenDraws
 from polar_env.evaluation.episodes import episode_count
@@ -68,19 +68,20 @@ def make_plan(sweep: Sweep, optional: Container[str] = ()) -> Plan:
     10
     """
     specs, reference = parse_specs(sweep.agents, sweep.reference, pool=True)
-    agents = agent_plans(sweep, specs)
-    points = [sweep.points(agent.overrides) for agent in agents]
-    checks.refuse_idle_fields(sweep, agents, points)
+    at_points = agent_plans(sweep, specs)
+    agents = list({id(agent): agent for own in at_points for agent in own}.values())
+    points = [sweep.points(own[0].overrides) for own in at_points]
+    checks.refuse_idle_fields(sweep, [own[0] for own in at_points], points)
     checks.refuse_idle_settings(sweep, agents, optional)
     convergence = sweep.convergence and any(agent.train_seeds for agent in agents)
     checks.refuse_unplottable(sweep.metric, sweep.x_metric, convergence, checks.measured(points))
     uses_torch = any(agent.uses_torch for agent in agents if agent.code)
     plan, data = Plan(sweep, reference, points[0][0], uses_torch), dict[Any, _Data]()
-    for values, scenarios in zip(_values(sweep, points), zip(*points, strict=True), strict=True):
+    for index, values in enumerate(_values(sweep, points)):
         by_label, bounding = dict[str, AgentJobs](), dict[Scenario, Job]()
         # The priced bound is slow, so one job computes it for each scenario, and the reference's comes first.
-        pairs = sorted(zip(agents, scenarios, strict=True), key=lambda pair: pair[0].spec.label != reference)
-        for agent, scenario in pairs:
+        pairs = [(own[index], scenarios[index]) for own, scenarios in zip(at_points, points, strict=True)]
+        for agent, scenario in sorted(pairs, key=lambda pair: pair[0].spec.label != reference):
             if (shape := (scenario.slots, scenario.channel_shape)) not in data:
                 data[shape] = _data(plan, scenario, agents)
             priced = (sweep.priced_bound or reference is not None) and scenario not in bounding
@@ -98,15 +99,18 @@ def make_plan(sweep: Sweep, optional: Container[str] = ()) -> Plan:
 def _values(sweep: Sweep, points: list[list[Scenario]]) -> list[dict[str, Any]]:
     """The varied fields at each point, as the scenarios that use them hold them."""
     grid, typed = sweep.grid(), dict[tuple[str, str], Any]()
+    typed |= {(name, repr(value)): option_text(value) for name in sweep.varied_options for value in sweep.vary[name]}
     for values, scenarios in zip(grid, zip(*points, strict=True), strict=True):
         for name, value in values.items():
             for scenario in scenarios:
                 if (name, repr(value)) not in typed and name not in switched_off(scenario):
                     typed[name, repr(value)] = getattr(scenario, name)
-    for name, given in sweep.vary.items():
-        if len({repr(typed[name, repr(value)]) for value in given}) < len(given):
-            raise FieldError(f"the values of {name} must differ; got {given}", name)
-    return [{name: typed[name, repr(value)] for name, value in values.items()} for values in grid]
+    grid = [{name: typed.get((name, repr(value)), value) for name, value in values.items()} for values in grid]
+    for axis in axes_of(sweep.vary, sweep.together):
+        if len({repr([values[name] for name in axis]) for values in grid}) < len(sweep.vary[axis[0]]):
+            given = " and ".join(str(sweep.vary[name]) for name in axis)
+            raise FieldError(f"the values of {' and '.join(axis)} must differ; got {given}", axis[0])
+    return grid
 
 
 def _data(plan: Plan, scenario: Scenario, agents: list[AgentPlan]) -> _Data:

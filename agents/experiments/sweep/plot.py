@@ -1,125 +1,91 @@
-"""A sweep's plot, one IEEE column wide."""
+"""A sweep's plot, one IEEE column wide. It is drawn inside `paper_style`."""
 
-import textwrap
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator
 
+from agents.experiments.sweep.columns import as_text, column_label
+from agents.experiments.sweep.saved_tables import SavedSweep
+from polar_env.evaluation.formatting import Quantity
+from polar_env.evaluation.latex import HOLLOW, mark_notes, means_over
 from polar_env.evaluation.metrics import METRICS, MOSTLY_INFEASIBLE
-from polar_env.model.labels import label_of
-from polar_env.plotting import agent_styles, figure_files, styled
+from polar_env.plotting import Look, add_legend, agent_styles, panels, wrapped
 
-COLUMN_WIDTH_IN = 3.5
-MOST_IN_LEGEND = 24
+MOST_IN_LEGEND = 12
+"""Of the values that dashes tell apart."""
 FADED = 0.45
 LOGARITHMIC_FROM = 30
-"""Transmit powers that span this ratio get a logarithmic axis."""
-_POWER_UNITS = {"W": 1.0, "mW": 1e-3, "µW": 1e-6, "nW": 1e-9, "pW": 1e-12}
-_FIELD_PREFIX = "scenario_"
+"""An axis of positive values that span this ratio, and crowd at its lower end, is logarithmic."""
 
 
-class PlotSettings(NamedTuple):
-    """What to plot."""
-
-    metric: str
-    x_metric: str | None
-    title: str
-    varied: list[str]
-    """The columns of the varied fields."""
-
-
-class _Series(NamedTuple):
-    name: str
-    rows: pd.DataFrame
-    style: dict[str, Any]
-
-
-def column_of(field: str) -> str:
-    """The column that holds a varied field.
-
-    >>> column_of("num_users"), column_of("objective")  # The objective's value has a column too.
-    ('num_users', 'scenario_objective')
-    """
-    return _FIELD_PREFIX * (field in METRICS) + field
+def plot(saved: SavedSweep) -> Figure:
+    """The training curves if they are asked for, or else the summary."""
+    figure, ((axes,),) = panels(1, 1)
+    styles, y = agent_styles(saved.names), saved.quantity(saved.metric)
+    fields = [field for axis in saved.axes[saved.curves is None :] for field in axis]
+    dashes = _dashes(saved.summary, fields)
+    series = list(_series(saved.summary, fields, styles, dashes))
+    if saved.curves is None:
+        _across_the_grid(axes, saved, series, y)
+    else:
+        _convergence(axes, saved, saved.curves, series, y)
+    axes.set(ylabel=wrapped(y.label, 40), title=wrapped(saved.title, 56))
+    if saved.metric == "transmit_w":
+        _scale(axes, "y", saved.summary[saved.metric])
+    plain = {"linestyle": "-"} if fields else {}
+    add_legend(figure, {saved.names[agent]: style | plain for agent, style in styles.items()})
+    if fields:
+        title = ", ".join(map(column_label, fields)) + f" (the first {MOST_IN_LEGEND})" * (len(dashes) > MOST_IN_LEGEND)
+        keys = {", ".join(map(as_text, key)): {"color": "0.2", "linestyle": dash} for key, dash in dashes.items()}
+        add_legend(figure, dict(islice(keys.items(), MOST_IN_LEGEND)), title, "upper")
+    return figure
 
 
-def field_label(column: str) -> str:
-    """The readable name, with units, of a varied field's column."""
-    return label_of(column.removeprefix(_FIELD_PREFIX))
+def plot_caption(saved: SavedSweep, figure: Figure) -> list[str]:
+    """Sentences that say what the plot shows, and what its marks mean."""
+    axes, rows = figure.axes[0], saved.rows
+    along = " and ".join("the " + label[:1].lower() + label[1:] for label in axes.get_xlabel().split(" / "))
+    what = f"{saved.quantity(saved.metric).label} against {along}."
+    if saved.curves is None:
+        how = f"Means and 95% intervals over {means_over(rows, saved.sequential)}."
+    else:
+        how = "Validation results, shaded over the range of the training seeds. Level lines need no training."
+    hollow = any(line.get_markerfacecolor() == "white" for line in axes.get_lines())
+    return [what, how, HOLLOW * hollow, *mark_notes(rows)]
 
 
-def as_text(value: Any) -> str:
-    """A field's value, without a float's needless zeros."""
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+def _dashes(table: pd.DataFrame, fields: list[str]) -> dict[tuple[Any, ...], Any]:
+    """For each combination of these fields' values."""
+    combinations = dict.fromkeys(table[fields].itertuples(index=False, name=None))
+    return {
+        values: ("-", "--", ":")[index] if index < 3 else (0, (5, 1) + (1, 1) * (index - 2))
+        for index, values in enumerate(combinations)
+    }
 
 
-def plot_files(settings: PlotSettings, summary: pd.DataFrame, curves: pd.DataFrame | None) -> dict[str, bytes]:
-    """`plot.png` and `plot.pdf`: the training curves if there are any, or else the summary."""
-    with styled(font_size=8):
-        figure = Figure()
-        axes, marks = figure.subplots(), any(METRICS[name].unpenalised for name in settings[:2] if name)
-        if curves is None:
-            series = _across_the_grid(axes, settings, summary, marks)
-        else:
-            series = _convergence(axes, settings, summary, curves, marks)
-        _metric_axis(axes, "y", settings.metric, summary)
-        axes.set_title(textwrap.fill(settings.title, 48))
-        entries = [(each.name, Line2D([], [], **each.style)) for each in series[:MOST_IN_LEGEND]]
-        notes = [f"{len(series) - len(entries)} more curves are in summary.csv"] * (len(series) > len(entries))
-        if any(line.get_markerfacecolor() == "white" for line in axes.get_lines()):
-            notes.append(f"hollow marker: feasible less than {MOSTLY_INFEASIBLE:.0%} of the time")
-        if any(_is_marked(each.rows) for each in series):
-            notes.append("* see the checkpoint's notes in summary.csv")
-        _legend(figure, entries, notes)
-        return figure_files(figure, "plot", dpi=200)
-
-
-def _legend(figure: Figure, entries: list[tuple[str, Line2D]], notes: list[str]) -> None:
-    names = [textwrap.fill(name, 48) for name, _ in entries]
-    columns = max(1, min(3, 62 // (9 + max(map(len, names), default=0))))
-    if entries:
-        look: dict[str, Any] = {"frameon": False, "fontsize": 7, "title_fontsize": 6.5, "handlelength": 3}
-        lines = [line for _, line in entries]
-        figure.legend(lines, names, title="\n".join(notes), loc="outside lower center", ncols=columns, **look)
-    rows = sum(1 + name.count("\n") for name in names) / columns + len(notes)
-    figure.set_size_inches(COLUMN_WIDTH_IN, 2.5 + 0.15 * rows)
-
-
-def _is_marked(rows: pd.DataFrame) -> bool:
-    return "notes" in rows and bool(rows["notes"].any())
-
-
-def _series(table: pd.DataFrame, fields: list[str]) -> Iterator[_Series]:
-    """Each curve. An agent keeps its colour and marker, and the fields' values differ in their dashes."""
-    styles, variants = agent_styles(table["agent"].unique()), dict[tuple[Any, ...], int]()
+def _series(
+    table: pd.DataFrame, fields: list[str], styles: dict[str, Look], dashes: dict[tuple[Any, ...], Any]
+) -> Iterator[tuple[pd.DataFrame, Look]]:
+    """Each curve's rows and look. An agent keeps its colour and marker, and the fields' values differ in dashes."""
     groups = table.groupby(["agent", *fields], sort=False)
     for index, ((agent, *values), rows) in enumerate(groups):
         # Earlier curves have larger markers, so that those that coincide can all be seen.
-        style = styles[agent] | {"lw": 1, "mew": 0.8, "ms": 6 - 1.8 * index / max(len(groups) - 1, 1)}
-        if fields:
-            variant = variants.setdefault(tuple(values), len(variants))
-            style["linestyle"] = ("-", "--", ":")[variant] if variant < 3 else (0, (5, 1) + (1, 1) * (variant - 2))
-        parts = [
-            f"{field_label(field)} {as_text(value)}"
-            if not str(value)[0].isalpha()
-            else f"{field_label(field)}: {value}"
-            for field, value in zip(fields, values, strict=True)
-        ]
-        yield _Series(", ".join([agent + "*" * _is_marked(rows), *parts]), rows, style)
+        size = rcParams["lines.markersize"] * (1.2 - 0.4 * index / max(len(groups) - 1, 1))
+        yield rows, styles[agent] | {"ms": size} | ({"linestyle": dashes[tuple(values)]} if fields else {})
 
 
-def _curve(axes: Axes, x: Any, y: Any, feasible: Any, style: dict[str, Any], every: slice = slice(None)) -> None:
+def _curve(axes: Axes, x: Any, y: Any, feasible: Any, style: Look, every: slice = slice(None)) -> None:
     """A line whose markers are hollow, and whose strokes are faint, where it is mostly infeasible."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     met = np.broadcast_to(np.asarray(feasible) >= MOSTLY_INFEASIBLE, x.shape)
-    line: dict[str, Any] = style | {"marker": ""}
-    points: dict[str, Any] = style | {"linestyle": "", "zorder": 3}
+    line, points = style | {"marker": ""}, style | {"linestyle": "", "zorder": 3}
     if not met.all():
         axes.plot(x, y, alpha=FADED if met.any() else 1, **line)
     axes.plot(x, np.where(met, y, np.nan), **line)
@@ -128,58 +94,62 @@ def _curve(axes: Axes, x: Any, y: Any, feasible: Any, style: dict[str, Any], eve
             axes.plot(x[every][chosen], y[every][chosen], mfc=fill, **points)
 
 
-def _metric_axis(axes: Axes, which: str, metric: str, summary: pd.DataFrame) -> None:
-    axis, label, values = getattr(axes, f"{which}axis"), METRICS[metric].label, summary[metric]
-    if label.endswith("(W)"):
-        unit, watts = next((pair for pair in _POWER_UNITS.items() if values.max() >= pair[1]), ("W", 1.0))
-        label = label.replace("(W)", f"({unit})")
-        if metric == "transmit_w" and 0 < LOGARITHMIC_FROM * values.min() < values.max():
-            axes.set(**{f"{which}scale": "log"})
-            axis.set_minor_formatter(NullFormatter())
-        axis.set_major_formatter(lambda value, _: f"{value / watts:g}")
-    axis.set_label_text(textwrap.fill(label[0].upper() + label[1:], 36 if which == "y" else 56))
+def _shows_infeasible(saved: SavedSweep) -> bool:
+    return any(METRICS[name].unpenalised for name in (saved.metric, saved.x_metric) if name)
 
 
-def _across_the_grid(axes: Axes, settings: PlotSettings, summary: pd.DataFrame, marks: bool) -> list[_Series]:
-    metric, x_metric, field = settings.metric, settings.x_metric, next(iter(settings.varied), "agent")
-    is_number = pd.api.types.is_numeric_dtype(summary[field])
-    places, ticks = pd.factorize(summary[field])
-    summary = summary.assign(place=summary[field] if is_number else places)
-    series = list(_series(summary, settings.varied[1:]))
-    for _, unsorted, style in series:
-        rows, bar = unsorted.sort_values("place"), {"color": style["color"], "lw": 0.8}
-        x = rows[x_metric or "place"]
-        _curve(axes, x, rows[metric], rows["feasible"] if marks else 1, style)
-        axes.vlines(x, rows.get(f"{metric}_low", np.nan), rows.get(f"{metric}_high", np.nan), **bar)
-        if x_metric:
-            axes.hlines(rows[metric], rows.get(f"{x_metric}_low", np.nan), rows.get(f"{x_metric}_high", np.nan), **bar)
-    if x_metric:
-        _metric_axis(axes, "x", x_metric, summary)
-        return series
-    axes.set_xlabel(field_label(field))
-    if not is_number:
-        slanted = sum(map(len, ticks)) > 40
+def _scale(axes: Axes, which: Literal["x", "y"], values: pd.Series) -> None:
+    if 0 < LOGARITHMIC_FROM * values.min() < values.max() and values.median() < values.max() / 4:
+        axes.set(**{f"{which}scale": "log"})
+        getattr(axes, f"{which}axis").set_major_formatter(lambda value, _: f"{value:g}")
+        getattr(axes, f"{which}axis").set_minor_formatter(NullFormatter())
+
+
+def _across_the_grid(axes: Axes, saved: SavedSweep, series: list[tuple[pd.DataFrame, Look]], y: Quantity) -> None:
+    summary, fields = saved.summary, saved.axes[0] if saved.axes else ["agent"]
+    is_number = len(fields) == 1 and pd.api.types.is_numeric_dtype(summary[fields[0]])
+    codes, ticks = pd.Series(["\n".join(as_text(row[field]) for field in fields) for row in saved.rows]).factorize()
+    places = summary[fields[0]] if is_number else pd.Series(codes, summary.index)
+    x = saved.quantity(saved.x_metric) if saved.x_metric else None
+    for unsorted, style in series:
+        rows = unsorted.loc[places[unsorted.index].sort_values().index]
+        records = rows.to_dict("records")
+        means, *ends = np.transpose([y.estimate(row) for row in records])
+        along, *x_ends = np.transpose([x.estimate(row) for row in records]) if x else [places[rows.index]]
+        _curve(axes, along, means, rows["feasible"] if _shows_infeasible(saved) else 1, style)
+        axes.vlines(along, *ends, color=style["color"])
+        if x:
+            axes.hlines(means, *x_ends, color=style["color"])
+    axes.set_xlabel(x.label if x else wrapped(" / ".join(map(column_label, fields)), 64))
+    if x:
+        if x.name == "transmit_w":
+            _scale(axes, "x", summary[x.name])
+    elif not is_number:
+        slanted = sum(max(map(len, tick.split("\n"))) for tick in ticks) > 50
         axes.set_xticks(range(len(ticks)), ticks, rotation=30 * slanted, ha="right" if slanted else "center")
-    elif (summary[field] % 1 == 0).all():
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    return series
+    else:
+        if (places % 1 == 0).all():
+            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        if "(dB" not in axes.get_xlabel():
+            _scale(axes, "x", places)
+        if axes.get_xscale() == "log" and len(ticks) <= 10:
+            axes.xaxis.set(ticks=places.unique(), minor_locator=NullLocator())
 
 
 def _convergence(
-    axes: Axes, settings: PlotSettings, summary: pd.DataFrame, curves: pd.DataFrame, marks: bool
-) -> list[_Series]:
+    axes: Axes, saved: SavedSweep, curves: pd.DataFrame, series: list[tuple[pd.DataFrame, Look]], y: Quantity
+) -> None:
     """Validation results, with their range over training seeds. Agents that are not trained are level lines."""
     axes.set_xlabel("Training iteration")
-    keys, series = ["agent", *settings.varied], list(_series(summary, settings.varied))
-    for index, (_, rows, style) in enumerate(series):
+    keys = ["agent", *(field for axis in saved.axes for field in axis)]
+    for index, (rows, style) in enumerate(series):
         own = curves.merge(rows[keys], on=keys).groupby("iteration")
         if len(own):
-            spread = own[f"validation_{settings.metric}"].agg(["mean", "min", "max"])
-            x, y, feasible = spread.index, spread["mean"], own["validation_feasible"].mean()
+            spread = own[f"validation_{y.name}"].agg(["mean", "min", "max"]) / y.scale
+            x, means, feasible = spread.index, spread["mean"], own["validation_feasible"].mean()
             axes.fill_between(x, spread["min"], spread["max"], color=style["color"], alpha=0.2, lw=0)
         else:
             x = np.unique(curves["iteration"])
-            y, feasible = np.full(len(x), rows[settings.metric].item()), rows["feasible"].item()
+            means, feasible = np.full(len(x), rows[y.name].item() / y.scale), rows["feasible"].item()
         step = max(len(x) // 5, 1)
-        _curve(axes, x, y, feasible if marks else 1, style, slice(index % step, None, step))
-    return series
+        _curve(axes, x, means, feasible if _shows_infeasible(saved) else 1, style, slice(index % step, None, step))

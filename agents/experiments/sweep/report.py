@@ -1,6 +1,5 @@
 """A sweep's tables and record, from its saved jobs."""
 
-import json
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,25 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from agents.experiments.sweep.checks import refuse_unplottable
+from agents.experiments.sweep.columns import as_text, column_of
+from agents.experiments.sweep.drawing import DRAWN_FILES, drawn_files
 from agents.experiments.sweep.jobs import read_result
 from agents.experiments.sweep.plan import Cell, Plan
-from agents.experiments.sweep.plot import PlotSettings, as_text, column_of, field_label, plot_files
-from agents.experiments.sweep.saved_tables import read_table
+from agents.experiments.sweep.saved_tables import CURVES, FORMAT_VERSION, SEEDS, SUMMARY, TABLES, SavedSweep
 from agents.experiments.sweep.store import CURVE, OUTCOME, JobStore
 from polar_env import InputError
-from polar_env.evaluation.latex import latex_table
 from polar_env.evaluation.metrics import METRICS
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.summary import Row, remarks, summarise, summarise_runs
-from polar_env.storage import RECORD_FILE, csv_bytes, json_bytes, read_record, versions, write_files
+from polar_env.storage import RECORD_FILE, csv_bytes, json_bytes, versions, write_files
 
-FORMAT_VERSION = 2
-TABLES = SUMMARY, SEEDS, CURVES = "summary.csv", "seeds.csv", "curves.csv"
-FILES = (*TABLES, "table.tex", "plot.png", "plot.pdf", RECORD_FILE)
+FILES = (*TABLES, *DRAWN_FILES, RECORD_FILE)
 
 
-def save_report(plan: Plan, store: JobStore, out: Path, failures: list[str]) -> None:
+def save_report(plan: Plan, store: JobStore, out: Path, failures: list[str], style: Path | None) -> None:
     """Write the tables, the plot and the record. Earlier ones that differ move to a folder of their own."""
     rows: dict[str, list[Row]] = {name: [] for name in TABLES}
     for cell in plan.cells:
@@ -46,52 +42,26 @@ def save_report(plan: Plan, store: JobStore, out: Path, failures: list[str]) -> 
         "failures": failures,
         "versions": versions(),
     }
-    contents = tables | _drawn(record["sweep"], tables) | {RECORD_FILE: json_bytes(record)}
+    contents = tables | drawn_files(SavedSweep.of(record["sweep"], tables), style) | {RECORD_FILE: json_bytes(record)}
     earlier = {name: (out / name).read_bytes() for name in FILES if (out / name).exists()}
     if any(earlier[name] != tables.get(name) for name in earlier.keys() & TABLES):
         folder = Path(tempfile.mkdtemp(prefix="earlier-", dir=out))
         write_files(folder, earlier)
         print(f"The earlier results in {out} are kept in {folder}")
-    write_files(out, contents)
-    for name in earlier.keys() - contents.keys():
-        (out / name).unlink()
+    write_files(out, contents, earlier.keys() - contents.keys())
     print(*notes, f"Saved in {out}: {', '.join(contents)}", sep="\n")
 
 
-def saved_settings(out: Path) -> dict[str, Any]:
-    """The settings of the sweep whose results are in a folder, as its record holds them."""
+def redraw(out: Path, changes: Mapping[str, Any], style: Path | None) -> None:
+    """Draw the plot and the LaTeX tables again from the saved tables, with some settings of the plot changed."""
     try:
-        return read_record(out, FORMAT_VERSION)["sweep"]
-    except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(f"{out} does not hold a sweep's {RECORD_FILE} ({error})") from None
-
-
-def redraw(out: Path, changes: Mapping[str, Any]) -> None:
-    """Draw the plot and the LaTeX table again from the saved tables, with some settings of the plot changed."""
-    settings = saved_settings(out) | dict(changes)
-    if changes.get("x_metric") and "convergence" not in changes:
-        settings["convergence"] = False
-    tables = {name: (out / name).read_bytes() for name in TABLES if (out / name).exists()}
-    if changes.get("convergence") and CURVES not in tables:
-        raise InputError(f"--convergence has no effect, since {out} holds no training curves")
-    try:
-        write_files(out, _drawn(settings, tables))
+        contents = drawn_files(SavedSweep.load(out, changes), style)
     except KeyError as error:
-        raise InputError(f"{out} does not hold the {SUMMARY} that its sweep wrote ({error})") from None
-
-
-def _drawn(settings: Mapping[str, Any], tables: Mapping[str, bytes]) -> dict[str, bytes]:
-    varied, convergence = list(map(column_of, settings["vary"])), settings["convergence"] and CURVES in tables
-    plot = PlotSettings(settings["metric"], settings.get("x_metric"), settings["title"], varied)
-    summary = read_table(SUMMARY, tables[SUMMARY], varied)
-    refuse_unplottable(plot.metric, plot.x_metric, convergence, [name for name in METRICS if name in summary])
-    headings = {field: field_label(field) for field in varied}
-    shown = summary.assign(**{field: summary[field].map(as_text) for field in varied}).rename(columns=headings)
-    metrics = [name for name in dict.fromkeys([plot.x_metric, plot.metric, "reward", "feasible"]) if name]
-    table = latex_table(shown.to_dict("records"), metrics, ["agent", *headings.values()])
-    return {"table.tex": table.encode()} | plot_files(
-        plot, summary, read_table(CURVES, tables[CURVES], varied) if convergence else None
-    )
+        raise InputError(f"{out} does not hold the tables that its sweep wrote: {error} is missing") from None
+    write_files(out, contents)
+    for name in set(DRAWN_FILES) - contents.keys():
+        (out / name).unlink(missing_ok=True)
+    print(f"Redrew in {out}: {', '.join(contents)}")
 
 
 def _rows(plan: Plan, store: JobStore, cell: Cell) -> dict[str, list[Row]]:

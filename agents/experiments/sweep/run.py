@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from agents.experiments.flags import CommandOptions
+from agents.experiments.options import StylePath
 from agents.experiments.sweep.settings import Sweep
 from polar_env.storage import writing_folder
 
@@ -24,6 +25,8 @@ class RunOptions(CommandOptions):
     """The address of a running Dask scheduler, in place of local workers."""
     redraw: bool = False
     """Only draw the plots again, from the tables saved in --out."""
+    style: StylePath = None
+    """A matplotlib style file for the plots."""
 
     @model_validator(mode="after")
     def _workers_have_an_effect(self) -> Self:
@@ -58,18 +61,19 @@ def run_sweeps(
         store = JobStore(root / JOBS)
         failures = run_jobs(list(plans.values()), store, options.scheduler, options.workers, resume)
         for out, plan in plans.items():
-            save_report(plan, store, out, [reason for key, reason in failures.items() if key in plan.jobs])
+            save_report(
+                plan, store, out, [reason for key, reason in failures.items() if key in plan.jobs], options.style
+            )
     if failures:
         print(f"error: {len(failures)} of the jobs failed, and the tables lack their rows", file=sys.stderr)
     return bool(failures)
 
 
-def redraw_sweeps(folders: Iterable[Path], changes: Mapping[str, Any]) -> int:
+def redraw_sweeps(folders: Iterable[Path], changes: Mapping[str, Any], style: Path | None) -> int:
     """Draw each folder's plot again, with some of `PLOT_SETTINGS` changed."""
     from agents.experiments.sweep.report import redraw
 
     for out in folders:
         with writing_folder(out, "sweep"):
-            redraw(out, changes)
-        print(f"Redrew {out / 'plot.png'}, plot.pdf and table.tex")
+            redraw(out, changes, style)
     return 0

@@ -2,15 +2,95 @@
 
 import csv
 import io
+import json
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
 import pandas as pd
 
+from agents.experiments.sweep.checks import refuse_unplottable
+from agents.experiments.sweep.columns import column_of
+from agents.experiments.sweep.settings import PLOT_SETTINGS, axes_of
 from polar_env import InputError
+from polar_env.errors import choose
+from polar_env.evaluation.formatting import Quantity
+from polar_env.evaluation.latex import marked
 from polar_env.evaluation.metrics import METRICS
+from polar_env.evaluation.summary import Row
+from polar_env.storage import RECORD_FILE, read_record
 
-_NUMBERS = {"iteration", *METRICS}
+FORMAT_VERSION = 3
+TABLES = SUMMARY, SEEDS, CURVES = "summary.csv", "seeds.csv", "curves.csv"
+_NUMBERS = {"iteration", "episodes", "runs", *METRICS}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[?!]|Err:\d+")
+
+
+@dataclass
+class SavedSweep:
+    """What a plot and the LaTeX tables are made from."""
+
+    metric: str
+    x_metric: str | None
+    title: str
+    axes: list[list[str]]
+    """For each axis of the grid, the columns that vary along it."""
+    summary: pd.DataFrame
+    curves: pd.DataFrame | None
+    """The training curves, if they are what is plotted."""
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], tables: Mapping[str, bytes]) -> Self:
+        """From a sweep's settings, as its record holds them, and its CSV files by name."""
+        axes = [list(map(column_of, axis)) for axis in axes_of(settings["vary"], settings.get("together", []))]
+        varied, convergence = list(map(column_of, settings["vary"])), settings["convergence"] and CURVES in tables
+        metric, x_metric = settings["metric"], settings.get("x_metric")
+        summary = read_table(SUMMARY, tables[SUMMARY], varied)
+        refuse_unplottable(metric, x_metric, convergence, [name for name in METRICS if name in summary])
+        curves = read_table(CURVES, tables[CURVES], varied) if convergence else None
+        return cls(metric, x_metric, settings["title"], axes, summary, curves)
+
+    @classmethod
+    def load(cls, folder: Path, changes: Mapping[str, Any]) -> Self:
+        """From a folder, with some of `PLOT_SETTINGS` changed."""
+        settings = saved_settings(folder) | ({"convergence": False} if changes.get("x_metric") else {})
+        settings |= {choose("setting", key, {name: name for name in PLOT_SETTINGS}): changes[key] for key in changes}
+        tables = {name: (folder / name).read_bytes() for name in TABLES if (folder / name).exists()}
+        if SUMMARY not in tables:
+            raise InputError(f"{folder} does not hold the {SUMMARY} that its sweep wrote")
+        if changes.get("convergence") and CURVES not in tables:
+            raise InputError(f"--convergence has no effect, since {folder} holds no training curves")
+        return cls.of(settings, tables)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return self.summary.to_dict("records")
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each agent's name as it is shown: marked, if it has notes at any point."""
+        return {row["agent"]: row["agent"] for row in self.rows} | {
+            row["agent"]: marked(row) for row in self.rows if row.get("notes")
+        }
+
+    @property
+    def sequential(self) -> bool:
+        return "drop_rate" in self.summary
+
+    def quantity(self, metric: str) -> Quantity:
+        """A metric, in the unit that suits this sweep."""
+        return Quantity.of(metric, self.rows)
+
+
+def saved_settings(folder: Path) -> dict[str, Any]:
+    """The settings of the sweep whose results are in a folder, as its record holds them."""
+    try:
+        return read_record(folder, FORMAT_VERSION)["sweep"]
+    except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise InputError(f"{folder} does not hold a sweep's {RECORD_FILE} ({error})") from None
 
 
 def read_table(name: str, content: bytes, varied: list[str]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -14,6 +14,7 @@ from agents.experiments.specs import Spec
 from polar_env import PRESETS, InputError, Scenario
 from polar_env.errors import choose, unknown
 from polar_env.evaluation.metrics import METRICS
+from polar_env.model.scenario import scenario_fields
 from polar_env.settings import FieldError, Lowercase, NoneByName, Seed, toml_settings
 
 MAX_POINTS = 100_000
@@ -27,6 +28,7 @@ def _metric(name: str) -> str:
 
 
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+FieldName = Annotated[str, AfterValidator(lambda name: name.strip().replace("-", "_"))]
 MetricName = Annotated[str, Lowercase, AfterValidator(_metric)]
 
 
@@ -35,6 +37,8 @@ class SweepOptions(ChannelOptions):
 
     agents: Annotated[list[str], OneOrMore, Field(min_length=1)] = ["rzf"]  # noqa: RUF012
     """As in evaluate. Options may also set scenario or recipe fields, as in gnn,polarization=linear,label=LPA."""
+    together: Annotated[list[FieldName], OneOrMore] = []  # noqa: RUF012
+    """Varied fields that take their values together, point by point, and not as a grid."""
     episodes: int | None = None
     """Episodes at each point; by default as many as in evaluate."""
     seed: Seed = 0
@@ -74,7 +78,7 @@ class Sweep(SweepOptions):
     """
 
     vary: dict[str, Annotated[list[Any], OneOrMore]] = {}  # noqa: RUF012
-    """Each varied scenario field's values. The first is the x axis, and several give a grid."""
+    """The values of each varied scenario field, or option of an agent. The first is the x axis."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -109,19 +113,46 @@ class Sweep(SweepOptions):
 
     def grid(self) -> list[dict[str, Any]]:
         """The varied fields' values at each point, as they were given."""
-        if math.prod(map(len, self.vary.values())) > MAX_POINTS:
-            raise InputError(f"the grid has more than {MAX_POINTS:,} points")
         for field, values in self.vary.items():
             if not values:
                 raise FieldError(f"{field} is varied over no values", field)
             if field in self.fields:
                 raise FieldError(f"{field} is both set and varied, so setting it has no effect; drop one", field)
-        return [dict(zip(self.vary, values, strict=True)) for values in itertools.product(*self.vary.values())]
+        if self.together and (len(set(self.together)) < 2 or not self.vary.keys() >= set(self.together)):
+            raise FieldError(f"together must name two or more of the varied fields; got {self.together}", "together")
+        if len(set(counts := [len(self.vary[field]) for field in self.together])) > 1:
+            raise FieldError(f"{', '.join(self.together)} vary together, but have {counts} values", "together")
+        axes = axes_of(self.vary, self.together)
+        steps = [range(len(self.vary[axis[0]])) for axis in axes]
+        if math.prod(map(len, steps)) > MAX_POINTS:
+            raise InputError(f"the grid has more than {MAX_POINTS:,} points")
+        return [
+            {field: self.vary[field][step] for axis, step in zip(axes, point, strict=True) for field in axis}
+            for point in itertools.product(*steps)
+        ]
+
+    @property
+    def varied_options(self) -> list[str]:
+        """Whatever is varied and is no field of the scenario."""
+        return [name for name in self.vary if name not in scenario_fields()]
 
     def points(self, overrides: Mapping[str, Any] = {}) -> list[Scenario]:
         """The grid's scenarios, with one agent's own fields. Each leaves out the fields that it has no use for."""
-        base = Scenario.load(self.scenario)
-        return [base.varied(**{**self.fields, **values, **overrides}) for values in self.grid()]
+        base, options = Scenario.load(self.scenario), self.varied_options
+        varied = ({name: values[name] for name in values if name not in options} for values in self.grid())
+        return [base.varied(**{**self.fields, **values, **overrides}) for values in varied]
+
+
+def axes_of(varied: Iterable[str], together: Sequence[str]) -> list[list[str]]:
+    """The grid's axes, each as the fields that vary along it.
+
+    >>> axes_of(["a", "b", "c"], together=["c", "a"])
+    [['a', 'c'], ['b']]
+    """
+    axes: dict[str, list[str]] = {}
+    for field in varied:
+        axes.setdefault(together[0] if field in together else field, []).append(field)
+    return list(axes.values())
 
 
 def parse_vary(texts: list[str]) -> dict[str, list[Any]]:
