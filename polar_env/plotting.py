@@ -153,7 +153,7 @@ def add_legend(figure: Figure, entries: Mapping[str, Look], title: str = "", sid
     place: Any = f"outside {side} center"
     for columns in sorted({math.ceil(len(lines) / rows) for rows in range(1, len(lines) + 1)}, reverse=True):
         legend = figure.legend(lines, labels, title=wrapped(title, 64), loc=place, ncols=columns)
-        for text in legend.get_texts():
+        for text in (text for text in legend.get_texts() if "\n" in text.get_text()):
             text.set_linespacing(1.0)
         box = legend.get_window_extent()
         if box.width <= figure.bbox.width or columns == 1:

@@ -167,9 +167,11 @@ def test_one_job_a_scenario_computes_the_priced_bound():
 def test_every_figure_plans():
     sweeps = {path.stem: Sweep.read(path) for path in FIGURES.glob("*.toml")}
     plans = {name: make_plan(sweep) for name, sweep in sweeps.items()}
-    assert len(plans) == 18 and all(make_plan(quick(sweep), QUICK_RECIPE).jobs for sweep in sweeps.values())
+    assert len(plans) == 21 and all(make_plan(quick(sweep), QUICK_RECIPE).jobs for sweep in sweeps.values())
     assert next(job.recipe for job in plans["fig2a"].jobs.values() if job.recipe) == {"seed": 0}  # Table I's.
-    assert {job.scenario["user_gain_db"] for job in plans["each-end"].jobs.values()} == {0}
+    for name in ("each-end", "insertion-loss", "pilot-power", "coherence"):
+        assert {job.scenario["user_gain_db"] for job in plans[name].jobs.values()} == {0}
+    assert len(plans["insertion-loss"].jobs) == 5 * 7 + 3  # A fixed kind is evaluated once.
 
 
 def test_fields_vary_together_along_one_axis_of_the_grid():

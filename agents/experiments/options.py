@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from threadpoolctl import threadpool_limits
 
 from agents.experiments.flags import CommandOptions, flag_of
-from polar_env import ChannelFile, InputError, Scenario
+from polar_env import PRESETS, ChannelFile, InputError, Scenario
 from polar_env.model.components import plugin_fields
 from polar_env.model.effects import unused_fields
 from polar_env.model.fields import ScenarioFields
@@ -30,8 +30,7 @@ class ScenarioOptions(CommandOptions):
 
     groups: ClassVar[dict[str, tuple[type[Settings], ...]]] = {"fields": (Scenario,)}
 
-    scenario: str = "paper"
-    """A preset (paper, paper-rate, indoor, dense, office, office-noisy, crowd) or a TOML file."""
+    scenario: str = Field(default="paper", description=f"A preset ({', '.join(PRESETS)}) or a TOML file.")
     fields: dict[str, Any] = {}  # noqa: RUF012
     """scenario fields, each overriding the preset or file (give a value for each user as in -30,-35,none,-30)"""
 

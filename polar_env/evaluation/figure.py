@@ -108,7 +108,8 @@ def episode(results: ResultsData) -> Figure:
         }
         for axes, (store, (label, size)) in zip(rest[index], stores.items(), strict=True):
             axes.plot(history[store][:, :MOST_USERS_SHOWN])
-            axes.set(title=wrapped(name, 60), ylabel=label, ylim=(-0.05 * (size or 1), 1.05 * (size or 1)))
+            axes.set_title(wrapped(name, 60), loc="left", pad=3)
+            axes.set(ylabel=label, ylim=(-0.05 * (size or 1), 1.05 * (size or 1)))
     for axes in rest[-1]:
         axes.set_xlabel("Time slot")
     add_legend(figure, looks)

@@ -124,7 +124,7 @@ def _layout(
     across, width_pt = _fitting(names_pt, widths_pt)
 
     def spanning(text: str, font: str = "") -> list[str]:
-        parts = textwrap.wrap(text, max(50, int(width_pt / 4)))
+        parts = textwrap.wrap(text, int(len(text) * max(200, width_pt) / _width_pt(text))) if text else []
         return [rf"\multicolumn{{{1 + across}}}{{@{{}}l@{{}}}}{{{font}{escaped(part)}}} \\" for part in parts]
 
     def row(name: str, cells: Sequence[str]) -> list[str]:

@@ -33,7 +33,7 @@ class Recorder:
         design, channels = design_specs(scenario, count)
         _refuse_large_file([*design.values(), channels, channels], designs_format)
         keeping = [run.label for run in agent_runs] if designs_format else []
-        seen = ["channels", *["estimates"] * (scenario.estimation_nmse_db is not None)] if keeping else []
+        seen = ["channels", *["estimates"] * scenario.observes_estimate] if keeping else []
         results = [spec for pair in specs.values() for part in pair for spec in part.values()]
         store = ArrayStore([*results, *bound_specs(count), *[*design.values()] * len(keeping), *[channels] * len(seen)])
         self.limits = Bounds(*map(store.column, bound_specs(count)))

@@ -19,7 +19,8 @@ class ReproduceCommand(RunOptions):
 
     figures: list[str] = []  # noqa: RUF012
     """Which to make; by default all. The paper's are fig1 and fig2a to fig2d. Add -indoor or -paper-rate for the same
-    axis with stronger agents. The studies are rate-energy, each-end and transmit-power, which needs the sca extra."""
+    axis with stronger agents. The studies are rate-energy, each-end, insertion-loss, pilot-power, coherence and
+    transmit-power, which needs the sca extra."""
     quick: bool = False
     """A rough look with short training, labelled as such."""
     out: Path | None = None

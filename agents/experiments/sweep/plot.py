@@ -77,7 +77,7 @@ def _series(
     groups = table.groupby(["agent", *fields], sort=False)
     for index, ((agent, *values), rows) in enumerate(groups):
         # Earlier curves have larger markers, so that those that coincide can all be seen.
-        size = rcParams["lines.markersize"] * (1.2 - 0.4 * index / max(len(groups) - 1, 1))
+        size = rcParams["lines.markersize"] * (1.45 - 0.65 * (index / max(len(groups) - 1, 1)) ** 0.5)
         yield rows, styles[agent] | {"ms": size} | ({"linestyle": dashes[tuple(values)]} if fields else {})
 
 
