@@ -97,7 +97,7 @@ def paper_style(file: StyleFile = None) -> Iterator[None]:
 
 def read_style(file: StyleFile) -> dict[str, Any]:
     """A style file's settings. Matplotlib's own reader would pass over a misspelt one, and draw without it."""
-    settings = matplotlib.RcParams()
+    settings: Any = matplotlib.RcParams()
     for number, line in enumerate([] if file is None else read_text(Path(file)).splitlines(), 1):
         key, _, value = (part.strip() for part in re.sub(r'("[^"]*")|#.*', r"\1", line).partition(":"))
         try:

@@ -1,21 +1,21 @@
 """Writing results without ever losing earlier ones: one writer at a time, and whole files or none."""
 
 import errno
+import functools
 import hashlib
 import json
 import os
 import platform
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from polar_env.errors import InputError, check_version
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Content: TypeAlias = bytes | Iterable[bytes] | Callable[[Path], object]
 """A file's bytes, its pieces in order, or a function that writes it at the path given."""
@@ -43,7 +43,6 @@ def writing_folder(
         names: the files that must not be there already, unless `overwrite`.
         subfolders: where else this kind of writer leaves partial files.
 
-    >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as name, writing_folder(Path(name), "evaluate", ["a.txt"]):
     ...     write_files(Path(name), {"a.txt": b"done"})
     """
@@ -64,7 +63,6 @@ def writing_folder(
 def writing_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """Be the only writer of one file. Yield where to write it; it lands if the block ends without an error.
 
-    >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as name, writing_file(Path(name, "a.txt")) as partial:
     ...     partial.write_text("done")
     4
@@ -215,6 +213,13 @@ def write_files(folder: Path, contents: Mapping[str, Content], obsolete: Iterabl
             earlier.enter_context(_set_aside(folder / name for name in (RECORD_FILE, *names, *obsolete)))
 
 
+def keep_earlier(folder: Path, paths: Iterable[Path]) -> Path:
+    """Copy results that are about to be replaced into a new subfolder, and return that."""
+    kept = Path(tempfile.mkdtemp(prefix="earlier-", dir=folder))
+    write_files(kept, {path.name: functools.partial(shutil.copyfile, path) for path in paths})
+    return kept
+
+
 def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
 
@@ -230,17 +235,6 @@ def read_record(folder: Path, newest: int) -> dict[str, Any]:
     record = json.loads((folder / RECORD_FILE).read_text(encoding="utf-8-sig"))
     check_version(folder / RECORD_FILE, record["format_version"], newest)
     return record
-
-
-def csv_text(value: Any) -> Any:
-    """A CSV cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-
-def csv_bytes(table: "pd.DataFrame") -> bytes:
-    """A table as CSV, whose text stays text."""
-    text = {name: table[name].map(csv_text) for name in table.select_dtypes(exclude=["number", "bool"])}
-    return table.assign(**text).to_csv(index=False, lineterminator="\n").encode()
 
 
 def fingerprint(value: Any) -> str:

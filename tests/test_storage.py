@@ -15,10 +15,12 @@ import pytest
 from helpers import DATA
 
 from polar_env import InputError
-from polar_env.storage import csv_bytes, write_files, writing_file, writing_folder
+from polar_env.evaluation.csv_tables import rows_csv
+from polar_env.storage import write_files, writing_file, writing_folder
 
 WRITER = """
 from pathlib import Path
+from polar_env.evaluation.csv_tables import rows_csv
 from polar_env.storage import replacing, writing_file, writing_folder
 with writing_folder(Path("run"), "train"), replacing(Path("run/weights.safetensors")) as partial:
     with writing_file(Path("data/g.npy")) as draws:
@@ -87,7 +89,7 @@ def test_a_failure_leaves_earlier_files_and_no_new_folder():
 
 def test_a_tables_text_stays_text():
     table = pd.DataFrame({"name": ["=1+1", "b", "-c"], "value": [-1.5, 2, 3]})
-    assert csv_bytes(table) == b"name,value\n'=1+1,-1.5\nb,2.0\n'-c,3.0\n"
+    assert rows_csv(table.to_dict("records")) == b"name,value\n'=1+1,-1.5\nb,2.0\n'-c,3.0\n"
 
 
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])

@@ -20,7 +20,6 @@ from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.results_data import ResultsData
 from polar_env.evaluation.rollout import HISTORY_COLUMNS
 from polar_env.evaluation.summary import Row
-from polar_env.storage import csv_text
 
 Piece = tuple[dict[str, str], dict[str, Array]]
 """Rows of a table: the columns of text, which are the same in each row, and the columns of numbers."""
@@ -31,9 +30,9 @@ _FORMATS = {"float64": "%r", "float32": "%.9g"}
 """Each reads back as the same number."""
 
 
-def rows_csv(rows: Sequence[Row]) -> bytes:
-    """A short table. Missing values are empty."""
-    header = list(dict.fromkeys(name for row in rows for name in row))
+def rows_csv(rows: Sequence[Row], otherwise: Sequence[str] = ()) -> bytes:
+    """A short table. Missing values are empty, and with no rows the header is `otherwise`."""
+    header = list(dict.fromkeys(name for row in rows for name in row)) or otherwise
     lines = [_line(header), *(_line([row.get(name) for name in header]) for row in rows)]
     return "".join(f"{line}\n" for line in lines).encode()
 
@@ -70,7 +69,7 @@ def read_episodes(path: Path, outcomes: Mapping[str, Outcome], limits: Bounds) -
             for run, span in ((run, span) for run in range(len(outcome.runs)) for span in _spans_of(outcome)):
                 table = _columns(header, islice(lines, span.stop - span.start))
                 in_order = np.array_equal(_numbers(table.get("episode", ())), np.arange(span.start, span.stop))
-                if not in_order or set(table["agent"]) - {name, csv_text(name)}:
+                if not in_order or set(table["agent"]) - {name, _cell(name)}:
                     raise ValueError(f"rows of {name} are missing from {path.name}, renamed, or out of order")
                 for metric, values in outcome.metrics.items():
                     values[run, span] = _numbers(table[metric])
@@ -137,4 +136,5 @@ def _line(cells: Sequence[Any]) -> str:
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else float(value)
-    return csv_text(value) if isinstance(value, str) else value
+    is_formula = isinstance(value, str) and value.startswith(tuple("=+-@\t\r"))  # To a spreadsheet.
+    return f"'{value}" if is_formula else value

@@ -4,8 +4,6 @@ import csv
 import json
 import math
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
@@ -24,7 +22,15 @@ from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.results_data import ResultsData
 from polar_env.evaluation.table import as_latex
 from polar_env.model.scenario import Scenario
-from polar_env.storage import Content, json_bytes, read_record, refuse_existing, versions, write_files, writing_folder
+from polar_env.storage import (
+    Content,
+    json_bytes,
+    keep_earlier,
+    read_record,
+    versions,
+    write_files,
+    writing_folder,
+)
 
 FORMAT_VERSION = 3
 KIND = "evaluate"
@@ -80,17 +86,15 @@ def save(results: ResultsData, folder: Path, overwrite: bool, figures: Callable[
     """Write the folder, and return the names of its files. Nothing is replaced until all is written."""
     if not results.outcomes:
         raise InputError(f"every agent failed, so nothing is saved in {folder}")
-    with holding(folder, overwrite):
-        contents = dict(_tables(results)) | dict(_designs(results))
-        refuse_existing([folder / name for name in contents], overwrite)
+    contents = dict(_tables(results)) | dict(_designs(results))
+    with writing_folder(folder, KIND, [*FILES, *contents], overwrite):
         contents |= figures()
         contents["record.json"] = json_bytes(record_of(results) | {"files": list(contents)})
         earlier = _earlier_files(folder, results)
-        if results.failures and earlier:  # They may hold the only results of the agents that have now failed.
-            kept = Path(tempfile.mkdtemp(prefix="earlier-", dir=folder))
-            write_files(kept, {path.name: partial(shutil.copyfile, path) for path in earlier})
+        # They may hold the only results of the agents that have now failed.
+        kept = [keep_earlier(folder, earlier)] if results.failures and earlier else []
         write_files(folder, contents, [path.name for path in earlier])
-        return [*contents, *([f"and the earlier results in {kept.name}"] if results.failures and earlier else [])]
+        return [*contents, *(f"and the earlier results in {path.name}" for path in kept)]
 
 
 def load(folder: Path) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agents.experiments.sweep.run import RunOptions, redraw_sweeps, run_sweeps
+from agents.experiments.sweep.run import RunOptions, run_sweeps
 from agents.experiments.sweep.settings import Sweep
 from polar_env import InputError
 from polar_env.errors import choose, extra
@@ -44,8 +44,12 @@ def run(options: ReproduceCommand) -> int:
     out = options.out or Path("results", "reproduce-quick" if options.quick else "reproduce")
     chosen = {out / path.stem: path for path in (choose("figure", name, files) for name in options.figures or files)}
     if options.redraw:
+        from agents.experiments.sweep.drawing import redraw
+
         saved = [folder for folder in chosen if options.figures or (folder / RECORD_FILE).exists()]
-        return redraw_sweeps(saved or chosen, {}, options.style)
+        for folder in saved or chosen:
+            redraw(folder, {}, options.style)
+        return 0
     for folder in [folder for folder, path in chosen.items() if path.stem in NEEDS_SCA]:
         try:
             extra("cvxpy", "sca")

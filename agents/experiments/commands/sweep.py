@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from agents.experiments.flags import flag_of
-from agents.experiments.sweep.run import RunOptions, redraw_sweeps, run_sweeps
+from agents.experiments.sweep.run import RunOptions, run_sweeps
 from agents.experiments.sweep.settings import PLOT_SETTINGS, Sweep, SweepOptions, parse_vary
 from agents.registry import recipe_classes
 from polar_env import InputError
@@ -44,11 +44,14 @@ def run(options: SweepCommand) -> int:
     named = {name: value for name, value in settings.items() if value or name != "together"}
     out = options.out or Path("results", f"sweep-{fingerprint(named)[:8]}")
     if options.redraw:
+        from agents.experiments.sweep.drawing import redraw
+
         if options.resume:
             raise InputError("--resume has no effect with --redraw, which runs no jobs")
         wanted = sweep.differences(Sweep()).keys() | given.keys()
         _refuse_other_settings(out, {name: settings[name] for name in wanted - {*PLOT_SETTINGS, "plugin", "timeout"}})
-        return redraw_sweeps([out], {name: getattr(sweep, name) for name in wanted & set(PLOT_SETTINGS)}, options.style)
+        redraw(out, {name: getattr(sweep, name) for name in wanted & set(PLOT_SETTINGS)}, options.style)
+        return 0
     # Other agents may have no use for how the file trains its own.
     optional = {*Sweep.model_fields, *from_file.recipe} - {*given, *options.recipe} if "agents" in given else set()
     return run_sweeps({out: sweep}, out, options, optional, options.resume)

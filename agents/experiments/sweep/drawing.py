@@ -1,6 +1,7 @@
 """What goes into a paper from a sweep's saved tables: the plot, the LaTeX tables, and their captions."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ from matplotlib.figure import Figure
 from agents.experiments.sweep.columns import as_text, column_label
 from agents.experiments.sweep.plot import plot, plot_caption
 from agents.experiments.sweep.saved_tables import SavedSweep
+from polar_env import InputError
 from polar_env.evaluation.latex import caption_file, cell, mark_notes, means_over, tabular
 from polar_env.evaluation.metrics import METRICS
 from polar_env.plotting import StyleFile, figure_files, paper_style
+from polar_env.storage import write_files, writing_folder
 
 DRAWN_FILES = (
     *("plot.png", "plot.pdf", "plot-caption.tex"),
@@ -26,6 +29,19 @@ def sweep_figure(folder: str | os.PathLike[str], style: StyleFile = None, **chan
         figure = plot(SavedSweep.load(Path(folder), changes))
         figure.draw_without_rendering()  # Its ticks are made now, while the style holds.
     return figure
+
+
+def redraw(out: Path, changes: Mapping[str, Any], style: StyleFile) -> None:
+    """Draw a folder's plot and LaTeX tables again, with some of `PLOT_SETTINGS` changed."""
+    with writing_folder(out, "sweep"):
+        try:
+            contents = drawn_files(SavedSweep.load(out, changes), style)
+        except KeyError as error:
+            raise InputError(f"{out} does not hold the tables that its sweep wrote: {error} is missing") from None
+        write_files(out, contents)
+        for name in set(DRAWN_FILES) - contents.keys():
+            (out / name).unlink(missing_ok=True)
+    print(f"Redrew in {out}: {', '.join(contents)}")
 
 
 def drawn_files(saved: SavedSweep, style: StyleFile) -> dict[str, bytes]:

@@ -85,7 +85,8 @@ def _curve(axes: Axes, x: Any, y: Any, feasible: Any, style: Look, every: slice 
     """A line whose markers are hollow, and whose strokes are faint, where it is mostly infeasible."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     met = np.broadcast_to(np.asarray(feasible) >= MOSTLY_INFEASIBLE, x.shape)
-    line, points = style | {"marker": ""}, style | {"linestyle": "", "zorder": 3}
+    line: Look = style | {"marker": ""}
+    points: Look = style | {"linestyle": "", "zorder": 3}
     if not met.all():
         axes.plot(x, y, alpha=FADED if met.any() else 1, **line)
     axes.plot(x, np.where(met, y, np.nan), **line)

@@ -1,7 +1,5 @@
 """A sweep's tables and record, from its saved jobs."""
 
-import tempfile
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +12,11 @@ from agents.experiments.sweep.jobs import read_result
 from agents.experiments.sweep.plan import Cell, Plan
 from agents.experiments.sweep.saved_tables import CURVES, FORMAT_VERSION, SEEDS, SUMMARY, TABLES, SavedSweep
 from agents.experiments.sweep.store import CURVE, OUTCOME, JobStore
-from polar_env import InputError
+from polar_env.evaluation.csv_tables import rows_csv
 from polar_env.evaluation.metrics import METRICS
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.summary import Row, remarks, summarise, summarise_runs
-from polar_env.storage import RECORD_FILE, csv_bytes, json_bytes, versions, write_files
+from polar_env.storage import RECORD_FILE, json_bytes, keep_earlier, versions, write_files
 
 FILES = (*TABLES, *DRAWN_FILES, RECORD_FILE)
 
@@ -29,8 +27,8 @@ def save_report(plan: Plan, store: JobStore, out: Path, failures: list[str], sty
     for cell in plan.cells:
         for name, more in _rows(plan, store, cell).items():
             rows[name] += more
-    tables = {name: csv_bytes(pd.DataFrame(some)) for name, some in rows.items() if some}
-    tables.setdefault(SUMMARY, csv_bytes(pd.DataFrame(columns=["agent", *map(column_of, plan.sweep.vary), *METRICS])))
+    header = ["agent", *map(column_of, plan.sweep.vary), *METRICS]
+    tables = {name: rows_csv(some, header) for name, some in rows.items() if some or name == SUMMARY}
     notes = _remarks(plan, rows[SUMMARY])
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
@@ -43,25 +41,11 @@ def save_report(plan: Plan, store: JobStore, out: Path, failures: list[str], sty
         "versions": versions(),
     }
     contents = tables | drawn_files(SavedSweep.of(record["sweep"], tables), style) | {RECORD_FILE: json_bytes(record)}
-    earlier = {name: (out / name).read_bytes() for name in FILES if (out / name).exists()}
-    if any(earlier[name] != tables.get(name) for name in earlier.keys() & TABLES):
-        folder = Path(tempfile.mkdtemp(prefix="earlier-", dir=out))
-        write_files(folder, earlier)
-        print(f"The earlier results in {out} are kept in {folder}")
-    write_files(out, contents, earlier.keys() - contents.keys())
+    earlier = [out / name for name in FILES if (out / name).exists()]
+    if any(path.read_bytes() != tables.get(path.name) for path in earlier if path.name in TABLES):
+        print(f"The earlier results in {out} are kept in {keep_earlier(out, earlier)}")
+    write_files(out, contents, {*FILES} - contents.keys())
     print(*notes, f"Saved in {out}: {', '.join(contents)}", sep="\n")
-
-
-def redraw(out: Path, changes: Mapping[str, Any], style: Path | None) -> None:
-    """Draw the plot and the LaTeX tables again from the saved tables, with some settings of the plot changed."""
-    try:
-        contents = drawn_files(SavedSweep.load(out, changes), style)
-    except KeyError as error:
-        raise InputError(f"{out} does not hold the tables that its sweep wrote: {error} is missing") from None
-    write_files(out, contents)
-    for name in set(DRAWN_FILES) - contents.keys():
-        (out / name).unlink(missing_ok=True)
-    print(f"Redrew in {out}: {', '.join(contents)}")
 
 
 def _rows(plan: Plan, store: JobStore, cell: Cell) -> dict[str, list[Row]]:

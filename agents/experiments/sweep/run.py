@@ -1,10 +1,10 @@
 """Running sweeps from start to finish."""
 
 import sys
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -67,13 +67,3 @@ def run_sweeps(
     if failures:
         print(f"error: {len(failures)} of the jobs failed, and the tables lack their rows", file=sys.stderr)
     return bool(failures)
-
-
-def redraw_sweeps(folders: Iterable[Path], changes: Mapping[str, Any], style: Path | None) -> int:
-    """Draw each folder's plot again, with some of `PLOT_SETTINGS` changed."""
-    from agents.experiments.sweep.report import redraw
-
-    for out in folders:
-        with writing_folder(out, "sweep"):
-            redraw(out, changes, style)
-    return 0

@@ -59,8 +59,6 @@ class SavedSweep:
         settings = saved_settings(folder) | ({"convergence": False} if changes.get("x_metric") else {})
         settings |= {choose("setting", key, {name: name for name in PLOT_SETTINGS}): changes[key] for key in changes}
         tables = {name: (folder / name).read_bytes() for name in TABLES if (folder / name).exists()}
-        if SUMMARY not in tables:
-            raise InputError(f"{folder} does not hold the {SUMMARY} that its sweep wrote")
         if changes.get("convergence") and CURVES not in tables:
             raise InputError(f"--convergence has no effect, since {folder} holds no training curves")
         return cls.of(settings, tables)
