@@ -68,5 +68,5 @@ if __name__ == "__main__":
     cases = [Case(*each) for each in HARD]
     for length in (None, 1.0, 1.5, 2.0):
         points = [np.mean([case.measure(case.rule(length), factor) for case in cases], 0) for factor in IMPATIENCE]
-        name = "network" if length is None else f"constants, opening × {length}"
+        name = "network" if length is None else f"constants, steps × {length}"
         print(f"{name:<26}", *(f"{gap:5.2f}% in {ms:4.2f} ms " for gap, ms in points), flush=True)
