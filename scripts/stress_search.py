@@ -2,7 +2,8 @@
 
 The opponents are the simple agents, `gradient-ascent`, a search with 30 times the effort, and a search that serves
 only a subset of the users. A scenario's gap is `multistart`'s mean loss to each draw's best opponent, over that best's
-mean objective plus mean penalties. The script prints the scenarios above the limit, and then exits with status 1.
+mean objective plus mean penalties. The script describes each scenario above the limit, and then exits with status 1.
+Left out are the fields of time, which a one-step search ignores, and those on which `multistart` is `gradient-ascent`.
 """
 
 import argparse
@@ -28,13 +29,14 @@ from polar_env import (
 )
 from polar_env.arrays import Actions, Channels, Observations, Real
 from polar_env.data.sampler import ChannelSampler
+from polar_env.model.encoding import action_layout
 from polar_env.model.estimation import posterior
 from polar_env.model.fields import PER_USER_FIELDS
 
 MOST_GAP = 0.005
 LEAST_SIZE = 1e-6
 """A reward below this is not told apart from 0."""
-DRAWS, ERROR_SAMPLES, MOST_SUBSETS = 8, 256, 62
+DRAWS, ERROR_SAMPLES, MOST_SUBSETS = 4, 256, 62
 ROUNDING_ERROR = 3e-14
 """Rewards are averaged over errors of float32's size. Above an SNR of 130 dB, a lucky rounding would otherwise win."""
 SIMPLE_AGENTS = ("mrt", "zf", "rzf", "wmmse", "gradient-ascent")
@@ -82,19 +84,22 @@ RANGES = {
     "harvester_steepness_per_w": Range((1e5, 3e6), (1e-6, 1e12), True),
     "amplifier_efficiency": Range((0.1, 1), (1e-6, 1), True),
     "circuit_power_dbm": Range((0, 40), _DBM),
+    "insertion_loss_db": Range((0, 3), (0, 100)),
     "user_gain_db": Range((-5, 10), (-100, 100)),
 }
-_KINDS = ("adaptive", "amplitude-phase", "linear", "circular", "slant")
+_KINDS = ("adaptive", "amplitude-phase", "linear", "circular", "slant", "rotatable", "switchable")
 CHOICES: dict[str, tuple[Any, ...]] = {
     "channel": ("kronecker", "depolarized"),
     "polarization": _KINDS,
-    "bs_polarization": (None, None, *_KINDS),
+    "bs_polarization": (None, None, "dual", *_KINDS),
     "user_polarization": (None, None, *_KINDS),
     "phase_bits": (None, 1, 1, 2, 2, 3, 16),
     "harvester": ("logistic",),
     "objective": ("min-rate", "energy-efficiency", "transmit-power"),
     "receiver": ("time-switching",),
     "estimation_nmse_db": (None, None, None, None, None, -100, -25, -15, -5, 20),
+    "pilot_power_dbm": (*[None] * 10, -25, -10),
+    "scattered_paths": (None, 1, 3, 100),
     "x_range_m": ((0, 0), (-2, 2), (-100, 100)),
     "y_range_m": ((0, 0), (3, 3), (10, 12), (1, 1000)),
     "z_range_m": ((0, 0), (-3, 3)),
@@ -141,7 +146,9 @@ def serving(scenario: Scenario, observations: Observations, served: list[int]) -
     found, antennas = design_from_action(part, actions.astype(float)), scenario.num_antennas
     draws, users = channels.shape[:2]
     whole = Design(
-        np.zeros((draws, users, antennas), complex), np.zeros((draws, antennas + users, 2)), np.zeros((draws, users))
+        np.zeros((draws, *action_layout(scenario).beam_shape), complex),
+        np.zeros((draws, antennas + users, 2)),
+        np.zeros((draws, users)),
     )
     whole.beams[:, served], whole.splits[:, served] = found.beams, found.splits
     whole.phases[:, [*range(antennas), *(antennas + k for k in served)]] = found.phases
@@ -194,8 +201,9 @@ def main() -> None:
     for seed in range(options.first, options.first + options.scenarios):
         found, winner = gap(seed)
         gaps.append(found)
-        if found > MOST_GAP:
-            print(f"{seed}: {found:.2%} behind {winner} on {random_scenario(seed)}", flush=True)
+        print(
+            f"{seed}: {found:.2%}", *[f"behind {winner} on {random_scenario(seed)}"] * int(found > MOST_GAP), flush=True
+        )
     lost = sum(each > MOST_GAP for each in gaps)
     print(f"{lost} of {len(gaps)} above {MOST_GAP:.1%}; median {np.median(gaps):.3%}, worst {max(gaps):.3%}")
     sys.exit(lost > 0)

@@ -12,11 +12,11 @@ from polar_env.arrays import Array
 from polar_env.errors import describe
 from polar_env.evaluation import watch
 from polar_env.evaluation.agent import Player, Position
-from polar_env.evaluation.entrant import AgentFailure, Entrant, Place, Tally, Traits
+from polar_env.evaluation.agent_handle import AgentFailure, AgentHandle, Place, Tally, Traits
 from polar_env.model.plugins import plugin_files
 
 
-class PolicyProcess(Entrant):
+class PolicyProcess(AgentHandle):
     """Stands for a `Player` in another process, which lasts as long as `process` is entered.
 
     Args:

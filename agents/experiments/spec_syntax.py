@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from agents.training.hints import shell_word
 from polar_env import InputError
+from polar_env.data.shell import shell_word
 
 _KEY = re.compile(r",\s*([\w-]+)=")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"(?=,\s*[\w-]+=|$)', re.DOTALL)

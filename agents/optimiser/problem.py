@@ -67,7 +67,7 @@ class Nodes(NamedTuple):
     grid_step: Table
     """Between the phases that its shifter can make; 0 if it is continuous."""
     is_user: Table
-    index: Table
+    number: Table
     """From 1."""
 
 

@@ -165,7 +165,7 @@ def _hold_best_phases(setting: Setting, nodes: Nodes, work: Workspace, variants:
     """Rounding a continuous optimum misses much on a coarse grid. So hold most of the best phases, and move a few."""
     count, holds = setting.antennas + setting.users, variants[HELD_SHARE, 0] * inherits > 0.0
     for node in down(count):
-        spot = variants[SLOPE, 0] * (nodes.index[node] * nodes.index[node]) + variants[INTERCEPT, 0]
+        spot = variants[SLOPE, 0] * (nodes.number[node] * nodes.number[node]) + variants[INTERCEPT, 0]
         spot = 2.0 * (spot - rounded(spot))  # As good as uniform on [-1, 1], with no table as long as the array.
         step = where(spot > 0.0, 1.0, -1.0) * nodes.grid_step[node]
         phase = work.best_phases[node] + where(abs(spot) < MOVED_NODES / count, step, 0.0)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import torch
 
-from agents.paper.inputs import SCALING_LEVELS, Scaling, parts_needed, scaling_of
+from agents.paper.inputs import SCALING_LEVELS, InputScaling, parts_needed, scaling_of
 from agents.paper.networks import Dnn, Gnn, PaperNetwork
 from agents.paper.recipes import WIDTH, bytes_per_draw
 from agents.training.checkpoint import TrainedOptions, load
@@ -36,7 +36,7 @@ class PaperLearner(NetworkLearner):
         parts = parts_needed(self.scenario)
         if start:
             _require_fit(start, self.scenario, self.network_class)
-            scaling = Scaling(**start.details["input_scaling"])
+            scaling = InputScaling(**start.details["input_scaling"])
             parts = tuple(dict.fromkeys([*start.details.get("parts", ()), *parts]))
         else:
             scaling = scaling_of(self._first_observations(), self.scenario.num_users)
@@ -68,7 +68,7 @@ class PaperAgent(NetworkAgent):
     def __init__(self, scenario: Scenario, options: TrainedOptions) -> None:
         checkpoint, users = load(self.name, scenario, options.checkpoint), scenario.num_users
         _require_fit(checkpoint, scenario, self.network_class)
-        scaling, parts = Scaling(**checkpoint.details["input_scaling"]), tuple(checkpoint.details.get("parts", ()))
+        scaling, parts = InputScaling(**checkpoint.details["input_scaling"]), tuple(checkpoint.details.get("parts", ()))
         with torch.random.fork_rng(devices=[]):
             network = self.network_class(scenario, scaling, parts)
         largest_bytes = users * max(64 * scenario.num_antennas, 4 * WIDTH * users)

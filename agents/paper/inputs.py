@@ -19,14 +19,14 @@ Parts: TypeAlias = tuple[str, ...]
 """What a network has beyond the paper's: the inputs "demands" and "storage", and the output "power"."""
 
 
-class Scaling(NamedTuple):
+class InputScaling(NamedTuple):
     """What standardises a user's level."""
 
     level_mean: float = 0.0
     level_deviation: float = 1.0
 
 
-def scaling_of(observations: Iterable[Array], users: int) -> Scaling:
+def scaling_of(observations: Iterable[Array], users: int) -> InputScaling:
     """From the first levels in batches of one-step observations.
 
     Users with no channel are left out, and so are those 100 dB below the median, as ray tracers mark them.
@@ -39,7 +39,7 @@ def scaling_of(observations: Iterable[Array], users: int) -> Scaling:
     if not len(levels):
         raise InputError("every channel in the training draws is zero")
     levels = levels[levels > np.median(levels) - LEVELS_IN_100_DB]
-    return Scaling(float(levels.mean()), max(float(levels.std()), 0.1))
+    return InputScaling(float(levels.mean()), max(float(levels.std()), 0.1))
 
 
 def parts_needed(scenario: Scenario) -> Parts:

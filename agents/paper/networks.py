@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from agents.paper.inputs import EXTRA_INPUTS, Parts, Scaling, demands
+from agents.paper.inputs import EXTRA_INPUTS, InputScaling, Parts, demands
 from agents.paper.layers import MessageLayer, two_layers
 from agents.paper.recipes import LAYERS, WIDTH, require_dnn_fits
 from polar_env import Scenario
@@ -41,7 +41,7 @@ class PaperNetwork(nn.Module):
     """The scenario fields that set the network's sizes."""
     demands: Tensor
 
-    def __init__(self, scenario: Scenario, scaling: Scaling = Scaling(), parts: Parts = ()) -> None:  # noqa: B008
+    def __init__(self, scenario: Scenario, scaling: InputScaling = InputScaling(), parts: Parts = ()) -> None:  # noqa: B008
         super().__init__()
         self.scenario, self.scaling = scenario, scaling
         self.layout: Any = action_layout(scenario)

@@ -1,7 +1,7 @@
 """The commands that messages offer. Each works when pasted into a shell."""
 
 from polar_env import Scenario
-from polar_env.data.shell import shell_word as shell_word
+from polar_env.data.shell import shell_word
 from polar_env.model.effects import unused_fields
 from polar_env.model.plugins import plugin_files
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 from polar_env.arrays import Array
 from polar_env.data.seen import SeenDraws
 from polar_env.errors import InputError, describe
-from polar_env.evaluation.entrant import AgentFailure, Entrant, Place, Tally, Traits
+from polar_env.evaluation.agent_handle import AgentFailure, AgentHandle, Place, Tally, Traits
 from polar_env.model.checks import checked_action
 from polar_env.model.effects import unused_fields
 from polar_env.model.encoding import action_size, observation_size
@@ -61,12 +61,12 @@ class Position:
         return Place(start, stop, None if slot < 0 else slot)
 
     def stall(self) -> tuple[float, str] | None:
-        """As `Entrant.stall`."""
+        """As `AgentHandle.stall`."""
         since = self._numbers[0]
         return (time.monotonic() - since, str(self.place)) if since else None
 
 
-class Player(Entrant):
+class Player(AgentHandle):
     """An agent in this process, or the class or function that makes one from the scenario.
 
     Its first call is its warm-up, and is not timed. It gets no extra call, which would disturb an agent with a state.

@@ -8,8 +8,8 @@ from typing import Any
 
 from polar_env.errors import InputError
 from polar_env.evaluation.agent import Player
+from polar_env.evaluation.agent_handle import AgentFailure, AgentHandle, Traits
 from polar_env.evaluation.design_files import DesignFile
-from polar_env.evaluation.entrant import AgentFailure, Entrant, Traits
 from polar_env.evaluation.episodes import EvaluationEpisodes
 from polar_env.model.scenario import Scenario
 
@@ -23,7 +23,7 @@ class Run:
     index: int
     label: str
     """The agent's name, and the run's if there are several."""
-    entrant: Entrant
+    handle: AgentHandle
     traits: Traits = Traits()  # noqa: RUF009
     notes: tuple[str, ...] = ()
 
@@ -42,7 +42,7 @@ class AgentRuns:
                 raise InputError(f"{agent} has no training runs; give one or more agents")
             for index, (name, source) in enumerate(sources.items()):
                 label = f"{agent}, run {name}" if len(sources) > 1 else str(agent)
-                self._runs.append(Run(str(agent), str(name), index, label, _entrant(source, scenario)))
+                self._runs.append(Run(str(agent), str(name), index, label, _handle(source, scenario)))
 
     def __iter__(self) -> Iterator[Run]:
         return (run for run in self._runs if run.agent not in self.failures)
@@ -53,7 +53,7 @@ class AgentRuns:
 
     def design_files(self) -> dict[str, DesignFile]:
         """The compared that are files, by label."""
-        return {run.label: run.entrant for run in self if isinstance(run.entrant, DesignFile)}
+        return {run.label: run.handle for run in self if isinstance(run.handle, DesignFile)}
 
     @contextmanager
     def guarding(self, run: Run) -> Iterator[None]:
@@ -67,7 +67,7 @@ class AgentRuns:
         """Build every agent."""
         for run in self:
             with self.guarding(run):
-                run.traits = run.entrant.start(scenario)
+                run.traits = run.handle.start(scenario)
 
     def check(self, episodes: EvaluationEpisodes, allow_trained_draws: bool) -> None:
         """Refuse draws that an agent was trained on, or note them if they are allowed. Refuse bad designs."""
@@ -101,7 +101,7 @@ def _runs_of(given: Any) -> Mapping[Any, Any]:
     return given if isinstance(given, Mapping) else dict(enumerate(given))
 
 
-def _entrant(source: Any, scenario: Scenario) -> Entrant:
-    if isinstance(source, Entrant):
+def _handle(source: Any, scenario: Scenario) -> AgentHandle:
+    if isinstance(source, AgentHandle):
         return source
     return DesignFile(source, scenario) if isinstance(source, str | os.PathLike) else Player(source)

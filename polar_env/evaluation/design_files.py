@@ -13,8 +13,8 @@ from polar_env.arrays import Array
 from polar_env.data.variables import read_variables
 from polar_env.errors import InputError, check_version
 from polar_env.evaluation.agent import scenario_notes
+from polar_env.evaluation.agent_handle import AgentHandle, Place, Tally, Traits
 from polar_env.evaluation.columns import ArraySpec
-from polar_env.evaluation.entrant import Entrant, Place, Tally, Traits
 from polar_env.model.checks import checked
 from polar_env.model.components import components_of
 from polar_env.model.encoding import MIN_AMPLITUDE, Design, channels_from_observation
@@ -45,7 +45,7 @@ def _leading(scenario: Scenario, episodes: int) -> tuple[int, ...]:
     return (episodes, scenario.slots) if scenario.sequential else (episodes,)
 
 
-class DesignFile(Entrant):
+class DesignFile(AgentHandle):
     """The designs in a `.npz` or `.mat` file, as one more agent. They are scored as they stand, never rescaled.
 
     The file holds `beams` [draws, K, N] in √W, `phases` [draws, N + K, 2] in radians and `splits` [draws, K], as in

@@ -12,7 +12,7 @@ from polar_env.data.files import ChannelFile
 from polar_env.data.sampler import ChannelSampler, Draws, draws_within, generator
 from polar_env.data.traces import Traces, episode_seeds
 from polar_env.errors import InputError
-from polar_env.evaluation.entrant import Place
+from polar_env.evaluation.agent_handle import Place
 from polar_env.model.scenario import Scenario
 
 DEFAULT_EPISODES = 1000

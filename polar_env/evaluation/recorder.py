@@ -10,10 +10,10 @@ from polar_env.allocator import keep_freed_blocks
 from polar_env.arrays import Array
 from polar_env.closed_forms.bounds import Bounds, bounds
 from polar_env.errors import InputError
+from polar_env.evaluation.agent_handle import Place
 from polar_env.evaluation.agent_runs import AgentRuns, Run
 from polar_env.evaluation.columns import ArraySpec, ArrayStore
 from polar_env.evaluation.design_files import design_specs
-from polar_env.evaluation.entrant import Place
 from polar_env.evaluation.episodes import EvaluationEpisodes
 from polar_env.evaluation.folder import bound_specs
 from polar_env.evaluation.metrics import Measures, measure_draws
@@ -60,11 +60,11 @@ class Recorder:
         """Those of the agents that did not fail."""
         found = {}
         for agent, runs in self._runs.by_agent().items():
-            outcome, tallies = self._outcomes[agent], [run.entrant.tally for run in runs]
+            outcome, tallies = self._outcomes[agent], [run.handle.tally for run in runs]
             notes = (
                 note if len(runs) == 1 else f"run {run.name}: {note}"
                 for run in runs
-                for note in (*run.entrant.tally.notes, *run.notes)
+                for note in (*run.handle.tally.notes, *run.notes)
             )
             found[agent] = Outcome(
                 outcome.metrics,
@@ -94,7 +94,7 @@ class Recorder:
             self.limits.upper_bound[place.key], self.limits.proven_infeasible[place.key] = found
             for run in self._runs:
                 with self._runs.guarding(run):
-                    choice = decide(run.entrant, scenario, draws.observations, place, self._designs.get(run.label))
+                    choice = decide(run.handle, scenario, draws.observations, place, self._designs.get(run.label))
                     self._enter(run, place, measure_draws(scenario, score_choice(scenario, draws.channels, choice)))
             yield place.stop
 
@@ -107,7 +107,7 @@ class Recorder:
                     # An agent that takes one observation at a time meets each episode whole, so that it can remember.
                     for part in [group] if run.traits.batched else group.singly():
                         traces, kept = self._episodes.traces(part), self._designs.get(run.label)
-                        measures, history = measure_episodes(run.entrant, traces, part.place, kept)
+                        measures, history = measure_episodes(run.handle, traces, part.place, kept)
                         self._enter(run, part.place, measures)
                         self._histories.setdefault(run.agent, history)
                 yield group.start + len(group.seeds) * turn // playing

@@ -7,7 +7,7 @@ import numpy as np
 from polar_env.arrays import Array, squared
 from polar_env.data.rollout import Rollout
 from polar_env.data.traces import Traces
-from polar_env.evaluation.entrant import Entrant, Place
+from polar_env.evaluation.agent_handle import AgentHandle, Place
 from polar_env.evaluation.metrics import Measures, fairness, measure_slot, users_with
 from polar_env.model.encoding import Design, design_from_action
 from polar_env.model.scenario import Scenario
@@ -19,10 +19,10 @@ HISTORY_COLUMNS = ("reward", "gain_db", "battery", "queue")
 
 
 def decide(
-    entrant: Entrant, scenario: Scenario, observations: Array, place: Place, kept: Mapping[str, Array] | None
+    handle: AgentHandle, scenario: Scenario, observations: Array, place: Place, kept: Mapping[str, Array] | None
 ) -> Array | Design:
     """Ask for decisions on the observations. `kept` takes the designs."""
-    choice = entrant.choose(observations, place)
+    choice = handle.choose(observations, place)
     if kept is not None:
         design = choice if isinstance(choice, Design) else design_from_action(scenario, choice)
         for name, values in design._asdict().items():
@@ -31,7 +31,7 @@ def decide(
 
 
 def measure_episodes(
-    entrant: Entrant, traces: Traces, place: Place, kept: Mapping[str, Array] | None
+    handle: AgentHandle, traces: Traces, place: Place, kept: Mapping[str, Array] | None
 ) -> tuple[Measures, dict[str, Array]]:
     """Play a batch of sequential episodes.
 
@@ -39,11 +39,11 @@ def measure_episodes(
         Each episode's means over its slots, and the history of the batch's first episode: `reward` [slots], and
         `gain_db`, `battery` and `queue` [slots, K], the last two as they are after the slot.
     """
-    entrant.reset(place)
+    handle.reset(place)
     scenario, arrived, sums, history = traces.scenario, 0.0, Measures({}, {}), []
 
     def policy(observations: Array) -> Array | Design:
-        return decide(entrant, scenario, observations, place._replace(slot=traces.taken - 1), kept)
+        return decide(handle, scenario, observations, place._replace(slot=traces.taken - 1), kept)
 
     for index, (slot, _, settled) in enumerate(Rollout(traces).play(policy)):
         arrived += slot.arrivals.sum(-1)

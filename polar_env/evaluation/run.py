@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 from polar_env.data.files import ChannelFile
 from polar_env.errors import InputError, choose, unknown
 from polar_env.evaluation.agent import Agent
+from polar_env.evaluation.agent_handle import AgentHandle
 from polar_env.evaluation.agent_runs import AgentRuns
-from polar_env.evaluation.entrant import Entrant
 from polar_env.evaluation.episodes import EvaluationEpisodes, episode_count
 from polar_env.evaluation.recorder import Recorder
 from polar_env.evaluation.results import Results
 from polar_env.evaluation.watch import naming_stalls
 from polar_env.model.scenario import Scenario, ScenarioLike
 
-AgentLike: TypeAlias = Agent | Callable[[Scenario], Agent] | Entrant | str | os.PathLike[str]
+AgentLike: TypeAlias = Agent | Callable[[Scenario], Agent] | AgentHandle | str | os.PathLike[str]
 
 
 def evaluate(
@@ -73,7 +73,7 @@ def evaluate(
         episodes = max(file.count for file in files.values())
     played = EvaluationEpisodes(scenario, episode_count(episodes, channels, scenario), seed, channels, chunk_size)
     recorder = Recorder(agent_runs, played, designs_format)
-    with naming_stalls({run.label: run.entrant for run in agent_runs}):
+    with naming_stalls({run.label: run.handle for run in agent_runs}):
         agent_runs.start(scenario)
         agent_runs.check(played, allow_trained_draws)
         recorder.play(priced_bound, progress)

@@ -13,9 +13,10 @@ from agents.experiments.specs import Spec, spec_word
 from agents.registry import AGENTS, AgentLike, name_of, recipe_classes
 from agents.train_by_name import recipe_of, train
 from agents.training.checkpoint import checkpoint_under
-from agents.training.hints import scenario_words, shell_word
+from agents.training.hints import scenario_words
 from agents.training.trainer import Row
 from polar_env import InputError, Scenario
+from polar_env.data.shell import shell_word
 from polar_env.errors import describe, extra
 from polar_env.settings import Settings
 from polar_env.storage import fingerprint, writing_folder

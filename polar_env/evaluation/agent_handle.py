@@ -45,7 +45,7 @@ class Place(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """What is known of an entrant once it is built."""
+    """What is known of an agent once it is built."""
 
     batched: bool = True
     threads: int | None = None
@@ -54,7 +54,7 @@ class Traits(NamedTuple):
 
 
 class Tally:
-    """What an entrant has done so far."""
+    """What an agent has done so far."""
 
     def __init__(self, notes: tuple[str, ...] = ()) -> None:
         self.notes, self.solver_failures = notes, 0
@@ -63,7 +63,7 @@ class Tally:
         self.batch_size: int | None = None
 
 
-class Entrant(ABC):
+class AgentHandle(ABC):
     """Any of its methods may raise `AgentFailure`."""
 
     tally: Tally
