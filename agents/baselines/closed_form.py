@@ -12,11 +12,11 @@ from polar_env import Design, Scenario
 from polar_env.arrays import Actions, Beams, Observations, PerUser, Rows
 from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight
 from polar_env.closed_forms.doubt import error_power_w
-from polar_env.closed_forms.phases import KINDS, Aligned, aligned
+from polar_env.closed_forms.phases import Aligned, aligned
 from polar_env.data.sampler import generator
 from polar_env.model.components import components_of
 from polar_env.model.encoding import action_size
-from polar_env.model.support import RECEIVER_KINDS, STANDARD_FIELDS, Support
+from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 
 
 class RandomAgent(BatchedAgent):
@@ -53,7 +53,7 @@ class LinearPrecoder(Baseline):
     Subclasses give the beams' directions.
     """
 
-    support = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=KINDS)
+    support = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=POLARIZATION_KINDS)
 
     def solve_plain(self, estimate: Estimate) -> Design:
         (_, differences, tilts, rows), error_w = self.planned(estimate)

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from agents.base import Options
 from agents.estimators.estimate import Estimate
-from agents.estimators.solver import EstimatingSolver
+from agents.estimators.solver import EstimatingSolver, EstimatorOptions
 from polar_env import Design, Scenario, Score, action_from_design, budgets, design_from_action, score
 from polar_env.allocator import ARRAYS_A_STEP, keep_freed_blocks
 from polar_env.arrays import Channels, at_most, squared
@@ -59,7 +58,7 @@ ERRORS, JUDGING_ROUNDS = 4, 32
 _FLOOR = 1e-30
 
 
-class GradientAscentOptions(Options):
+class GradientAscentOptions(EstimatorOptions):
     starts: Annotated[int, Field(ge=1, le=1024)] = 32
     """The random starts for each draw. The best eighth of them are finished."""
     iterations: Annotated[int, Field(ge=1, le=100_000)] = 500

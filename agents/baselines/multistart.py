@@ -10,7 +10,7 @@ from agents.base import Options
 from agents.baselines.closed_form import Mrt, Rzf, Zf
 from agents.baselines.wmmse import Wmmse, WmmseOptions
 from agents.estimators.estimate import Estimate
-from agents.estimators.solver import PlainSolver
+from agents.estimators.solver import EstimatorOptions, PlainSolver
 from agents.optimiser import guide
 from agents.optimiser.augmented_lagrangian import MOST_BONUS
 from agents.optimiser.constants import advised, constant_rule
@@ -42,7 +42,7 @@ DISAGREEMENT = 0.05
 """`wmmse` costs as much as a short search, so it is tried only where the four best starts differ by more than this."""
 
 
-class MultistartOptions(Options):
+class MultistartOptions(EstimatorOptions):
     effort: Annotated[float, Field(gt=0, le=100)] = 1.0
     """Scales the number of starts, and so the time."""
 
@@ -85,7 +85,7 @@ def _stacked(design: Design) -> Design:
 class Multistart(PlainSolver):
     """The best of a thorough search and the textbook solvers, or `gradient-ascent` where the search does not apply."""
 
-    options_class = MultistartOptions
+    options_class, default_estimator = MultistartOptions, "sparse"
 
     def __init__(self, scenario: Scenario, options: MultistartOptions) -> None:
         super().__init__(scenario, options)
@@ -95,7 +95,7 @@ class Multistart(PlainSolver):
 
             starts = math.ceil(GradientAscentOptions().starts * min(options.effort, 64))
             self.ascent = GradientAscent(scenario, GradientAscentOptions(seed=options.seed, starts=starts))
-            known = searchable(known)
+            self.ascent.estimator, known = self.estimator, searchable(known)
         self.search = thorough_search(known, options)
         self.threads, self.prices = self.search.threads, unequal_prices(self.problem)
         self.precoders = [each(known, Options()) for each in (Mrt, Zf, Rzf)]

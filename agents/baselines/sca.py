@@ -5,10 +5,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from agents.base import Options
 from agents.baselines.closed_form import Baseline
 from agents.baselines.sca_subproblem import Iterate, Subproblem
 from agents.estimators.estimate import Estimate
+from agents.estimators.solver import EstimatorOptions
 from polar_env import Design, InputError, Scenario
 from polar_env.arrays import TINY, Beams, PerUser, Real, phasor, squared, total
 from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight, unit_beams
@@ -22,7 +22,7 @@ START_LOADINGS = (1.0, 1e-1, 1e-2, 1e-3)
 """Multiples of `rzf`'s λ. The best is the start: softer nulls leave more power to harvest."""
 
 
-class ScaOptions(Options):
+class ScaOptions(EstimatorOptions):
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 30
     """The most rounds, each a beam step and a phase step."""
 

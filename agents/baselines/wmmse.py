@@ -9,9 +9,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from agents.base import Options
 from agents.baselines.closed_form import Baseline
 from agents.estimators.estimate import Estimate
+from agents.estimators.solver import EstimatorOptions
 from polar_env import Design, Scenario
 from polar_env.arrays import (
     TINY,
@@ -93,7 +93,7 @@ class Received(NamedTuple):
     total_deviation: Any
 
 
-class WmmseOptions(Options):
+class WmmseOptions(EstimatorOptions):
     iterations: Annotated[int, Field(ge=1, le=100_000)] = 200
     """The most rounds of updates."""
 

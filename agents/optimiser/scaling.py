@@ -11,14 +11,13 @@ from agents.optimiser.problem import LEVELS, OTHER, OWN, TOP, Setting
 from agents.optimiser.rounds import Batch
 from polar_env import Design, InputError, Scenario
 from polar_env.arrays import Channels, PerUser, Real
-from polar_env.closed_forms.phases import KINDS
 from polar_env.model.checks import checked
 from polar_env.model.components import components_of
 from polar_env.model.objectives import SUM_RATE_TERMS
-from polar_env.model.support import RECEIVER_KINDS, STANDARD_FIELDS, Support
+from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 from polar_env.model.thresholds import UNREACHABLE_W
 
-SUPPORT = Support(*STANDARD_FIELDS, polarization=KINDS, receiver=RECEIVER_KINDS)
+SUPPORT = Support(*STANDARD_FIELDS, polarization=POLARIZATION_KINDS, receiver=RECEIVER_KINDS)
 FEASIBILITY_BONUS = 0.01
 """A design that pays no penalty is preferred to one that does by this share of the smaller penalty."""
 ROUNDING_ERROR = 1e-14

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from agents.estimators.estimate import Estimate
-from agents.estimators.solver import PlainSolver
+from agents.estimators.solver import EstimatorOptions, PlainSolver
 from agents.optimiser import guide
 from agents.optimiser.constants import advised
 from agents.optimiser.lanes.notation import LANES
@@ -31,7 +31,7 @@ rare. Acting should not miss them, so it accepts interference more often, and go
 dear or a draw has already proved hard."""
 
 
-class UnrolledOptions(TrainedOptions):
+class UnrolledOptions(TrainedOptions, EstimatorOptions):
     starts: Annotated[int, Field(ge=1, le=1024)] | None = None
     """A fixed number of starts for each draw; by default the network says when to stop."""
     layers: Annotated[int, Field(ge=1, le=1000)] | None = None
@@ -82,5 +82,7 @@ class UnrolledGnn(UnrolledSolver):
 
     def __init__(self, scenario: Scenario, options: UnrolledOptions) -> None:
         checkpoint = load(NAME, scenario, options.checkpoint)
-        self.checkpoint_notes, self.trained_on = checkpoint.notes(scenario), checkpoint.trained_on
         super().__init__(scenario, options, weights_in(checkpoint, scenario))
+        self.checkpoint_notes = checkpoint.notes(scenario)
+        if checkpoint.trained_on is not None:
+            self.trained_on = checkpoint.trained_on | self.trained_on

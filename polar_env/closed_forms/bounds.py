@@ -7,7 +7,6 @@ import numpy as np
 
 from polar_env.arrays import TINY, Channels, Mask, PerDraw, PerUser, all_in_row, total
 from polar_env.closed_forms.gain import gain_bound
-from polar_env.closed_forms.phases import KINDS
 from polar_env.closed_forms.priced import priced_infeasible, priced_reward_bound
 from polar_env.closed_forms.split import best_split, split_for_rate, split_is_exact, user_rewards
 from polar_env.model.checks import checked
@@ -16,11 +15,11 @@ from polar_env.model.equivalent import equivalent_problem
 from polar_env.model.objectives import LEAST_POWER_SHARE, ObjectiveTerms
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.score import penalized, rates_and_harvest, shortfalls, thresholds_met
-from polar_env.model.support import RECEIVER_KINDS, STANDARD_FIELDS, Support
+from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
 from polar_env.units import BITS_PER_NAT
 
-SUPPORT = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=KINDS)
+SUPPORT = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=POLARIZATION_KINDS)
 """The plain problems for which the proofs hold."""
 ROUNDING = 1 + 1e-5
 """Gains are raised by this factor, so that the float32 score's rounding cannot cross a bound."""

@@ -23,10 +23,7 @@ from polar_env.model.components import components_of
 from polar_env.model.link import between_ports
 from polar_env.model.polarization import Fixed, Polarization, rounded
 from polar_env.model.scenario import Scenario
-from polar_env.model.support import POLARIZATION_KINDS
 
-KINDS = (*POLARIZATION_KINDS, "switchable-slant")
-"""The kinds of a plain problem, for code that reads each end's own `Polarization.bits`."""
 ALIGNMENT_ROUNDS = 4
 
 
