@@ -46,6 +46,7 @@ AGENTS = {
     ),
     "myopic": Entry("agents.planning.planner:Myopic"),
     "drift-plus-penalty": Entry("agents.planning.drift:DriftPlusPenalty"),
+    "kalman": Entry("agents.planning.kalman:Kalman"),
     "price-gnn": Entry(
         "agents.planning.price_gnn:PriceGnn",
         "agents.planning.learner:PriceLearner",

@@ -1,4 +1,8 @@
-"""The table and the picture of docs/planning.md: `python scripts/planning.py [FOLDER]`, by default docs/figures."""
+"""The tables and the picture of docs/planning.md.
+
+`python scripts/planning.py [FOLDER]` saves the planners', by default in docs/figures.
+`python scripts/planning.py --kalman` prints that of `kalman`.
+"""
 
 import sys
 from pathlib import Path
@@ -38,6 +42,25 @@ CASES = {
     "crowd, 8 users": (Scenario.load("crowd", num_users=8), 32, TWO),
     **{f"office, {name}": (Scenario.load("office", **fields), 32, THREE) for name, fields in VARIANTS.items()},
 }
+TRACKING: dict[str, tuple[int, dict[str, Any]]] = {
+    "tracking": (96, {}),
+    "no scattered_paths": (24, {"scattered_paths": None}),
+    "fading_correlation=0.9": (24, {"fading_correlation": 0.9}),
+    "fading_correlation=0": (24, {"fading_correlation": 0}),
+    "8 by 8 antennas": (6, {"antennas_x": 8, "antennas_z": 8}),
+}
+
+
+def kalman_table() -> pd.DataFrame:
+    """`kalman`'s reward a slot with polarforming and under `circular`, and its paired gain."""
+    rows = []
+    for case, (episodes, fields) in TRACKING.items():
+        scenarios = (Scenario.load("tracking", polarization=kind, **fields) for kind in ("adaptive", "circular"))
+        runs = (evaluate({"kalman": agents.make("kalman", each)}, each, episodes) for each in scenarios)
+        adaptive, circular = (run.episodes["reward"].to_numpy()[None] for run in runs)
+        means = {"adaptive": adaptive.mean(), "circular": circular.mean()}
+        rows.append({"scenario": case, "episodes": episodes, **means, **gap_of(adaptive, circular).columns("gain")})
+    return pd.DataFrame(rows).round(2)
 
 
 def table() -> pd.DataFrame:
@@ -83,7 +106,9 @@ def picture(results: pd.DataFrame) -> Figure:
     return figure
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:] == ["--kalman"]:
+    print(kalman_table().to_string(index=False))
+elif __name__ == "__main__":
     folder, results = Path(sys.argv[1] if sys.argv[1:] else "docs/figures"), table()
     print(results.to_string(index=False))
     results.to_csv(folder / "planning.csv", index=False)

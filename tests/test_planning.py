@@ -90,7 +90,7 @@ def test_planners_allow_for_the_estimation_error(name, options):
 
     def on_the_mean(seen):
         estimates = channels_from_observation(scenario, seen)
-        mean, _ = (tracker if name == "price-gnn" else ChannelFilter(scenario)).update(estimates)
+        mean = (tracker if name == "price-gnn" else ChannelFilter(scenario)).update(estimates).mean
         return trusting.act(np.c_[observation_from_channels(mean), seen[:, -8:]])
 
     trusted = np.mean([step.outcome.reward for step in Rollout(Traces(scenario, range(8))).play(on_the_mean)])

@@ -10,6 +10,7 @@ from agents.planning.prices import fitted_prices, slot_prices
 from agents.planning.reserves import DATA, ENERGY, Reserves, price_unit
 from polar_env import Design, Scenario, action_from_design, sample_channels, score
 from polar_env.model.dynamics import Storage, play_slot, settle_slot
+from polar_env.model.equivalent import equivalent_problem
 
 MIXED = {"harvest_threshold_dbm": [-30, None, -35, -28], "rate_threshold": [1, 3, 0, 2], "rate_weight": [1, 2, 0, 0.5]}
 VARIANTS = [{}, MIXED, MIXED | {"battery_slots": 0}, {"buffer_slots": 0, "arrival_probability": 0.5}]
@@ -47,6 +48,24 @@ def test_prices_are_the_reward_plus_the_worth_of_what_is_left(fields, fitted):
         truth = slot.reward + (energy * slot.battery - data * slot.queue).sum(1)
         differences.append(truth - priced_value(prices, rates, harvests))
     np.testing.assert_allclose(np.ptp(differences, axis=0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("fields", [{}, MIXED, {"objective": "min-rate", "battery_slots": 0}], ids=str)
+def test_under_pilots_the_prices_are_for_the_plain_problem(fields):
+    scenario = Scenario.load("office", pilot_power_dbm=-25, coherence_symbols=64, insertion_loss_db=1, **fields)
+    problem, rng = equivalent_problem(scenario), np.random.default_rng(0)
+    storage, channels = random_storage(scenario, 200, rng), sample_channels(scenario, 200, 0)
+    energy, data = rng.uniform(0, 45, (200, 4)), rng.uniform(0, 9, (200, 4))
+    prices, differences = slot_prices(scenario, storage, energy, data), []
+    np.testing.assert_array_equal(prices.rate_worth[0], problem.scenario.rate_weights)
+    for scale in (0, 1, 3, 30):
+        actions = rng.uniform(-1, 1, (200, 172))
+        slot = play_slot(scenario, storage, scale * channels, actions)
+        plain = score(problem.scenario, problem.channels(scale * channels), actions)
+        harvests = plain.harvested_w / np.maximum(problem.scenario.harvest_thresholds_w, 1e-30)
+        value = plain.objective + priced_value(prices._replace(rate_worth=0), plain.rates, harvests)
+        differences.append(slot.reward + (energy * slot.battery - data * slot.queue).sum(1) - value)
+    np.testing.assert_allclose(np.ptp(differences, axis=0), 0, atol=1e-3)
 
 
 def test_without_storage_the_prices_are_the_one_step_reward():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.planning.reserves import ENERGY, likely_supply, penalties, price_unit, strongest_w
+from agents.planning.reserves import ENERGY, consumption, likely_supply, penalties, price_unit, strongest_w
 from polar_env import Scenario, budgets
 from polar_env.arrays import Real
 from polar_env.data.sampler import ChannelSampler, draws_within, generator
@@ -71,4 +71,4 @@ def _log_supply(scenario: Scenario) -> float:
     supply = likely_supply(
         scenario, strongest_w(scenario, draws.channels.astype(np.complex128)) / harvests.sum() ** 0.5
     )
-    return float(np.log(supply[:, ENERGY, harvests] + 1e-9).mean())
+    return float(np.log(supply[:, ENERGY, harvests] / consumption(scenario)[harvests] + 1e-9).mean())

@@ -7,10 +7,20 @@ from typing import TypeAlias
 import numpy as np
 
 from agents.optimiser import Prices
-from agents.planning.reserves import DATA, ENERGY, Reserves, largest_demand, likely_supply, strongest_w
+from agents.planning.reserves import (
+    DATA,
+    ENERGY,
+    Reserves,
+    consumption,
+    data_share,
+    largest_demand,
+    likely_supply,
+    strongest_w,
+)
 from polar_env import Scenario
 from polar_env.arrays import TINY, Channels, PerUser, Real
 from polar_env.model.dynamics import Storage
+from polar_env.model.equivalent import equivalent_problem
 from polar_env.model.scenario import ScenarioLike, as_scenario
 
 PriceCurves: TypeAlias = Callable[[Real], Real]
@@ -27,6 +37,8 @@ _GAUSS_POINTS = np.array([0.5 - 12**-0.5, 0.5 + 12**-0.5])[:, None, None, None]
 
 def slot_prices(scenario: ScenarioLike, storage: Storage, energy_prices: PerUser, data_prices: PerUser) -> Prices:
     """The prices whose best design maximises the slot's reward + Σ λ·battery - Σ μ·queue, both after the slot.
+
+    Under pilots they are for a search on `equivalent_problem(scenario).scenario`.
 
     Args:
         storage: batteries and queues [n, K], after the slot's arrivals.
@@ -70,7 +82,7 @@ def fitted_prices(
     usable = reserves._replace(capacity=np.minimum(reserves.capacity, demand))
     reach = np.minimum(reach, usable.capacity - reserves.balance)
     is_due = reserves.balance < 0
-    middle = np.where(is_due, -reserves.balance, np.minimum(reach / 2, LONGEST_FIRST_PIECE))
+    middle = np.where(is_due, -reserves.balance, np.minimum(reach / 2, LONGEST_FIRST_PIECE * _units(scenario)))
     supplies = np.concatenate([middle * _GAUSS_POINTS, middle + np.maximum(reach - middle, 0) * _GAUSS_POINTS])
     fills = reserves.fill(supplies)
     covered = np.minimum(fills * reserves.capacity, demand) / (demand + TINY)
@@ -80,11 +92,16 @@ def fitted_prices(
     return _two_slopes(scenario, usable, middle, first, np.where(second > SAME_SLOPE * first, first, second))
 
 
+def _units(scenario: Scenario) -> Real:
+    """The supply [2, K] that is one unit to the search, whose `EquivalentProblem` has no pilots."""
+    return np.array([np.maximum(consumption(scenario), 1), np.full(scenario.num_users, data_share(scenario))])
+
+
 def _two_slopes(scenario: Scenario, reserves: Reserves, middle: Real, first: Real, second: Real) -> Prices:
     """A unit of supply is worth `first` up to `middle`, then `second` until the reserve is full."""
     # With no capacity the levels coincide, and the search is given them as one hinge, as in the one-step reward.
-    second = second * (reserves.capacity > 0)
-    levels = np.maximum(np.stack([middle, reserves.capacity - reserves.balance], -1), 0)
-    falls = np.stack([first - second, second], -1)
-    weights = np.broadcast_to(scenario.rate_weights, middle[:, DATA].shape)
+    second, units = second * (reserves.capacity > 0), _units(scenario)[..., None]
+    levels = np.maximum(np.stack([middle, reserves.capacity - reserves.balance], -1), 0) / units
+    falls = np.stack([first - second, second], -1) * units
+    weights = np.broadcast_to(equivalent_problem(scenario).scenario.rate_weights, middle[:, DATA].shape)
     return Prices(weights, levels[:, DATA], falls[:, DATA], levels[:, ENERGY], falls[:, ENERGY])

@@ -1,5 +1,6 @@
 """Batteries and queues as one kind of thing: a reserve that a slot's supply tops up."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ class Reserves(NamedTuple):
     """The charge in each battery, in slots of consumption, and the room in each buffer, in bit/Hz.
 
     A slot's supply is P/P_th for the first and R for the second. On both sides, with net = balance + supply, the user
-    pays the penalty on relu(-net) and keeps clip(net, 0, capacity).
+    pays the penalty on relu(-net) and keeps clip(net, 0, capacity). What pilots cost a user is part of its consumption,
+    so no supply is negative.
 
     Examples:
         >>> Reserves.of("crowd", Storage(battery=np.full((1, 12), 5.0), queue=np.full((1, 12), 23.0))).balance[0, :, 0]
@@ -41,7 +43,7 @@ class Reserves(NamedTuple):
         """The reserves of batteries and queues [n, K], after the slot's arrivals."""
         scenario = as_scenario(scenario)
         harvests, sizes = scenario.harvest_thresholds_w > 0, capacities(scenario)
-        balance = np.stack([(storage.battery - 1) * harvests, sizes[DATA] - storage.queue], 1)
+        balance = np.stack([storage.battery * harvests - consumption(scenario), sizes[DATA] - storage.queue], 1)
         return cls(balance, sizes, penalties(scenario))
 
     def fill(self, supply: Real | float = 0.0) -> Real:
@@ -55,9 +57,22 @@ def capacities(scenario: Scenario) -> Real:
     return np.array([batteries, scenario.buffer_slots * scenario.rate_thresholds], float)
 
 
+def consumption(scenario: Scenario) -> PerUser:
+    """What a slot takes from each battery [K]: 1, and the cost of the pilots."""
+    parts = components_of(scenario)
+    cost_w = parts.pilots.cost_w if parts.pilots else 0.0
+    return (scenario.harvest_thresholds_w > 0) * (1 + cost_w / parts.thresholds.harvest_w)
+
+
+def data_share(scenario: Scenario) -> float:
+    """1 - τ, the share of a slot that the pilots leave."""
+    pilots = components_of(scenario).pilots
+    return 1 - pilots.share if pilots else 1.0
+
+
 def largest_demand(scenario: Scenario) -> Real:
     """The most [2, K] that one slot takes from each reserve: a slot's consumption, and a burst of data."""
-    return np.array([scenario.harvest_thresholds_w > 0, scenario.rate_thresholds / scenario.arrival_probability], float)
+    return np.array([consumption(scenario), scenario.rate_thresholds / scenario.arrival_probability])
 
 
 def is_start(scenario: Scenario, storage: Storage) -> bool:
@@ -77,21 +92,26 @@ def priced_sides(scenario: Scenario) -> Mask:
 
 
 def supply_of(scenario: Scenario, rates: PerUser, harvested_w: PerUser) -> Real:
-    """The supply [..., 2, K] that rates and harvested powers [..., K] are."""
-    return np.stack([harvested_w / components_of(scenario).thresholds.harvest_w, rates], -2)
+    """The supply [..., 2, K] that the score's rates and harvested powers [..., K] are."""
+    parts = components_of(scenario)
+    gross_w = harvested_w + parts.pilots.cost_w if parts.pilots else harvested_w
+    return np.stack([gross_w / parts.thresholds.harvest_w, rates], -2)
 
 
 def strongest_w(scenario: Scenario, channels: Channels) -> PerUser:
     """About what each user would receive with the whole transmitter to itself, from channels [n, K, N, 2, 2]."""
     parts = components_of(scenario)
-    gain = POLARIZED_SHARE * parts.bs_polarization.gain * parts.user_polarization.gain
+    ends = parts.bs_polarization, parts.user_polarization
+    gain = POLARIZED_SHARE * math.prod(end.gain * end.efficiency * end.chains**0.5 for end in ends)
     return scenario.max_power_w * gain * squared(channels).sum((-3, -2, -1))
 
 
 def likely_supply(scenario: Scenario, received_w: PerUser) -> Real:
     """The supply [n, 2, K] if all of these received powers were harvested, or all decoded without interference."""
     rates = capacity(received_w / (scenario.noise_w + scenario.decoder_noise_w))
-    return supply_of(scenario, rates, components_of(scenario).harvester.output_w(received_w))
+    parts = components_of(scenario)
+    energy = parts.harvester.output_w(received_w) / parts.thresholds.harvest_w
+    return data_share(scenario) * np.stack([energy, rates], -2)
 
 
 def price_unit(scenario: Scenario) -> float:

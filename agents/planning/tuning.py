@@ -6,6 +6,7 @@ import numpy as np
 
 from agents.planning.curves import DriftCurve
 from agents.planning.drift import CURVE_OPTIONS, DriftOptions, DriftPlusPenalty
+from agents.planning.kalman import Kalman
 from agents.planning.reserves import priced_sides
 from polar_env import InputError
 from polar_env.data.rollout import Rollout
@@ -32,7 +33,7 @@ def tune_drift_plus_penalty(
 
     Each iteration takes fresh training episodes and plays each twice, with opposite random changes to the logarithms of
     the curves' numbers. The differences in reward estimate the gradient. The result is the mean of the last third
-    of the steps.
+    of the steps. `kalman` takes the same options, and it is what plays under one-round sounding.
 
     Args:
         scenario: a sequential scenario or a preset's name.
@@ -54,7 +55,8 @@ def tune_drift_plus_penalty(
         raise InputError("there is nothing to tune: the scenario has no battery or buffer that averts a penalty")
     if iterations < 1 or pairs < 1:
         raise InputError(f"iterations and pairs must be 1 or more, got {iterations} and {pairs}")
-    agent, power = DriftPlusPenalty(scenario, DriftOptions(**options)), DriftCurve._fields.index("power")
+    agent = (Kalman if scenario.sounding == "one-round" else DriftPlusPenalty)(scenario, DriftOptions(**options))
+    power = DriftCurve._fields.index("power")
     logs, path, mean_square = np.log(agent.curves[0] + 1e-9), [], np.zeros(CURVE_OPTIONS.shape)
     for done in range(iterations):
         rng = generator(seed, "training", done)
