@@ -150,3 +150,18 @@ def test_a_batch_in_pieces_is_the_same(monkeypatch):
     whole = sounded(scenario, True, 2)
     monkeypatch.setattr(budgets, "WORKING", 3 * 2**16)
     np.testing.assert_allclose(sounded(scenario, True, 2), whole, rtol=1e-6)
+
+
+@pytest.mark.parametrize("doppler", [0.05, 0.5])
+def test_a_doppler_shift_costs_it_almost_nothing(doppler):
+    scenario = Scenario.load("office-noisy", slots=48)
+    slots, errors = list(Traces(scenario, range(4))), []
+    for turns in (np.ones(48), np.exp(1j * doppler * np.arange(48))):
+        tracker = ChannelFilter(scenario)
+        seen = (
+            turn * channels_from_observation(scenario, slot.observations)
+            for turn, slot in zip(turns, slots, strict=True)
+        )
+        means = np.array([tracker.update(each).mean for each in seen])
+        errors.append(np.linalg.norm((means.T / turns).T - [slot.channels for slot in slots]) ** 2)
+    assert errors[1] < 1.02 * errors[0]

@@ -7,9 +7,11 @@ import numpy as np
 from polar_env.arrays import TINY, Array, Complex, Real, diagonal, squared
 
 DRIFT_SLOTS = 16
-"""The slots over which the speed of fading is averaged."""
+"""The slots over which the drift and the Doppler shift are averaged."""
 FIRST_DRIFT, DRIFT_DEVIATION, MOST_DRIFT = 0.01, 0.15, 0.95
 """The guess that it starts from, and how unsure that is. Too low a guess is put right much sooner than too high."""
+DOPPLER_DEVIATION = 0.1
+"""How far from 0, in radians a slot, it expects the Doppler shift to be."""
 FACTOR_GATE = 7.0
 """An innovation along the mean that has this many times its expected power is taken for a blockage, or for its end."""
 INNOVATION_GATE = 3.0
@@ -37,12 +39,25 @@ class Measurement(NamedTuple):
         return covariance if self.weights is None else self.of(self.of(covariance).conj().mT)
 
 
-class KalmanFilter:
-    """Follows states x ← √(1 - q)·x + √q·v, where x and each fresh v have the covariance g·R.
+class RunningMean:
+    """Each user's mean of its recent estimates of a number, weighted by their precisions."""
 
-    The gain g is the states' present power, and the drift q is what makes the innovations as strong as expected. An
-    innovation that is far too strong rescales the states if it lies along their mean, and otherwise widens their
-    covariance.
+    def __init__(self, guess: float, deviation: float) -> None:
+        self.value: Real = np.array([guess])
+        self._precision: Real = np.array([deviation**-2])
+
+    def add(self, estimate: Real, precision: Real) -> None:
+        """Take in one more slot's."""
+        self._precision = (1 - 1 / DRIFT_SLOTS) * self._precision + precision
+        self.value = self.value + (estimate - self.value) * precision / (self._precision + TINY)
+
+
+class KalmanFilter:
+    """Follows states x ← √(1 - q)·exp(jω)·x + √q·v, where x and each fresh v have the covariance g·R.
+
+    The gain g is the states' present power. The drift q is what makes the innovations as strong as expected, and the
+    Doppler shift ω what keeps the predictions in phase. An innovation that is far too strong rescales the states if it
+    lies along their mean, and otherwise widens their covariance.
 
     Args:
         correlation: R, [users, 1, d, d] or [d, d], with ones on its diagonal.
@@ -60,10 +75,10 @@ class KalmanFilter:
     """[users, blocks, d, columns]."""
 
     def __init__(self, correlation: Array, gain: Real, drift: float = FIRST_DRIFT) -> None:
-        self.correlation, self.gain, self.drift = correlation, gain, np.full(len(gain), drift)
+        self.correlation, self.gain, self._is_first = correlation, gain, True
+        self.drift, self.doppler = RunningMean(drift, DRIFT_DEVIATION), RunningMean(0.0, DOPPLER_DEVIATION)
         self.covariance: Complex = _each(gain) * correlation
         """P, [users, blocks, d, d]."""
-        self._drift_precision, self._is_first = np.full(len(gain), DRIFT_DEVIATION**-2), True
 
     def update(self, measurement: Measurement) -> None:
         """Take in the next slot."""
@@ -72,7 +87,7 @@ class KalmanFilter:
             self.mean, self._is_first = np.zeros((users, blocks, states, columns)), False
             self.covariance = np.broadcast_to(self.covariance, (users, blocks, states, states))
         else:
-            drift = np.clip(self.drift, 0, MOST_DRIFT)
+            drift = np.clip(self.drift.value, 0, MOST_DRIFT)
             self.predict(drift)
             self._adapt(measurement, drift)
         self.correct(measurement)
@@ -80,7 +95,7 @@ class KalmanFilter:
 
     def predict(self, drift: Real) -> None:
         """Go on by one slot."""
-        self.mean = _each(np.sqrt(1 - drift)) * self.mean
+        self.mean = _each(np.sqrt(1 - drift) * np.exp(1j * self.doppler.value)) * self.mean
         self.covariance = _each(1 - drift) * self.covariance + _each(drift * self.gain) * self.correlation
 
     def correct(self, measurement: Measurement) -> None:
@@ -108,9 +123,10 @@ class KalmanFilter:
         values, expected, count = measurement.values, measurement.of(self.mean), measurement.values[0].size
         spread = self._innovation_covariance(measurement)
         along = _mean_product(expected, values - expected)
-        is_rescaled = count * squared(along) > FACTOR_GATE * _mean_product(expected, spread @ expected).real
-        if is_rescaled.any():
-            factor = 1 + is_rescaled * along / (_power(expected) + TINY)
+        strength, variance = _power(expected) + TINY, _mean_product(expected, spread @ expected).real / count + TINY
+        self.doppler.add(self.doppler.value + np.angle(strength + along), strength**2 / variance)
+        if (is_rescaled := squared(along) > FACTOR_GATE * variance).any():
+            factor = 1 + is_rescaled * along / strength
             self.mean, expected = _each(factor) * self.mean, _each(factor) * expected
             # A mean that was lost in the noise has a huge factor, which the measured power does not bear out.
             growth = np.minimum(squared(factor), np.maximum(_power(values) / (self.gain + TINY), 1))
@@ -119,11 +135,8 @@ class KalmanFilter:
         power, level = _power(values - expected), _level(spread)
         relative_deviation = np.sqrt(_power(spread / _each(level)) * spread.shape[-1] / count)
         jump = np.maximum(power / (1 + INNOVATION_GATE * relative_deviation) - level, 0)
-        # Each slot's estimate of the drift counts by its precision.
         gain = np.maximum(self.gain, power - measurement.noise) + TINY
-        precision = (gain / (relative_deviation * (level + jump))) ** 2
-        self._drift_precision = (1 - 1 / DRIFT_SLOTS) * self._drift_precision + precision
-        self.drift += (drift + (power - level) / gain - self.drift) * precision / (self._drift_precision + TINY)
+        self.drift.add(drift + (power - level) / gain, (gain / (relative_deviation * (level + jump))) ** 2)
         if jump.any():
             self.covariance = self.covariance + _each(jump) * self.correlation
 
