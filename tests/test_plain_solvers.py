@@ -54,7 +54,7 @@ def test_the_solvers_agree_and_stay_under_the_bounds(fields):
     channels = sample_channels(scenario, 3, 0)
     best, (upper_bound, proven_infeasible) = reward("multistart", scenario, channels), bounds(scenario, channels, True)
     assert (best <= upper_bound).all() and (upper_bound < best + 10).all() and not proven_infeasible.any()
-    for name in ("zf", "sca", "gradient-ascent"):
+    for name in ("wmmse", "sca", "gradient-ascent"):
         assert 0.85 * best.mean() < reward(name, scenario, channels).mean() < best.mean() + 0.01, name
 
 

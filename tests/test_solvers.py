@@ -8,7 +8,16 @@ from helpers import best_known, played, solved_problem
 from scipy.optimize import differential_evolution
 
 import agents
-from polar_env import InputError, Scenario, design_from_action, evaluate, sample_channels, score, score_design
+from polar_env import (
+    InputError,
+    Scenario,
+    design_from_action,
+    effective_channels,
+    evaluate,
+    sample_channels,
+    score,
+    score_design,
+)
 from polar_env.data.sampler import ChannelSampler, generator
 from polar_env.model.encoding import action_size
 
@@ -181,3 +190,26 @@ def test_refining_fits_the_best_unlimited_designs_to_an_antenna_limit():
         known["channels"], design_from_action("indoor", known["actions"])
     )
     assert score_design(scenario, known["channels"], design).reward.mean() > 0.975 * known["reward"].mean()
+
+
+def test_gradient_ascent_meets_thresholds_that_are_dear():
+    scenario = Scenario.load("indoor", num_users=8, harvest_threshold_dbm=-31)
+    agent = agents.make("gradient-ascent", scenario, starts=2)
+    assert played(agent, scenario, sample_channels(scenario, 8, 0)).feasible.mean() >= 0.75
+
+
+def test_wmmse_turns_the_polarizations_to_feed_the_harvesters():
+    scenario = Scenario.load("indoor", max_power_dbm=24)
+    channels = sample_channels(scenario, 16, 0)
+    wmmse, best = (played(agents.make(name, scenario), scenario, channels) for name in ("wmmse", "unrolled-gnn"))
+    assert wmmse.reward.mean() > best.reward.mean() - 10
+
+
+@pytest.mark.parametrize("name", ["mrt", "zf", "rzf"])
+def test_channel_inversion_gives_every_user_the_same_signal(name):
+    channels = sample_channels("indoor", 3, 0).astype(complex)
+    channels[0, 3] = 0
+    beams, phases, _ = agents.make(name, "indoor", powers="inversion").solve(channels)
+    signals_w = abs(np.vecdot(effective_channels("indoor", channels, phases), beams)) ** 2
+    np.testing.assert_allclose(signals_w, signals_w[:, :1] * channels.any((2, 3, 4)))
+    np.testing.assert_allclose((abs(beams) ** 2).sum((1, 2)), 1)

@@ -1,22 +1,23 @@
 """`random`, what the other baselines share, and the linear precoders `mrt`, `zf` and `rzf`."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
 from agents.base import BatchedAgent, Options
 from agents.estimators.estimate import Estimate
-from agents.estimators.solver import PlainSolver
+from agents.estimators.solver import EstimatorOptions, PlainSolver
 from polar_env import Design, Scenario
-from polar_env.arrays import Actions, Beams, Observations, PerUser, Rows
-from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight
+from polar_env.arrays import TINY, Actions, Beams, Observations, PerUser, Rows, squared, total
+from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight, with_powers
 from polar_env.closed_forms.doubt import error_power_w
 from polar_env.closed_forms.phases import Aligned, aligned
 from polar_env.data.sampler import generator
 from polar_env.model.components import components_of
 from polar_env.model.encoding import action_size
 from polar_env.model.support import POLARIZATION_KINDS, RECEIVER_KINDS, STANDARD_FIELDS, Support
+from polar_env.settings import Lowercase
 
 
 class RandomAgent(BatchedAgent):
@@ -47,17 +48,29 @@ class Baseline(PlainSolver):
         return aligned(self.plain, estimate.mean), error_power_w(self.plain, estimate.single_variance)
 
 
+class PrecoderOptions(EstimatorOptions):
+    powers: Annotated[Literal["equal", "inversion"], Lowercase] = "equal"
+    """Whether the beams have the same power, or by channel inversion give each user the same signal."""
+
+
 class LinearPrecoder(Baseline):
-    """Aligned polarizations, equal powers, and the best splits and transmit power for the expected reward.
+    """Aligned polarizations, and the best splits and transmit power for the expected reward.
 
     Subclasses give the beams' directions.
     """
 
+    options_class: ClassVar[type[Options]] = PrecoderOptions
     support = Support(*STANDARD_FIELDS, receiver=RECEIVER_KINDS, polarization=POLARIZATION_KINDS)
+
+    def __init__(self, scenario: Scenario, options: Options) -> None:
+        super().__init__(scenario, options)
+        self.inverts = isinstance(options, PrecoderOptions) and options.powers == "inversion"
 
     def solve_plain(self, estimate: Estimate) -> Design:
         (_, differences, tilts, rows), error_w = self.planned(estimate)
-        return complete(self.plain, rows, differences, self.directions(rows, error_w), 1.0, tilts, error_w)
+        directions = self.directions(rows, error_w)
+        shares = 1 / (squared(total(rows * with_powers(directions, 1.0))) + TINY) if self.inverts else 1.0
+        return complete(self.plain, rows, differences, directions, shares, tilts, error_w)
 
     @abstractmethod
     def directions(self, rows: Rows, error_w: PerUser | None) -> Beams:

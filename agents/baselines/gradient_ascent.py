@@ -22,7 +22,7 @@ from polar_env.model.checks import checked
 from polar_env.model.encoding import action_layout
 from polar_env.model.link import effective_channels
 from polar_env.model.objectives import LEAST_POWER_SHARE
-from polar_env.model.score import penalized
+from polar_env.model.score import penalized, shortfalls
 
 
 class Variables(NamedTuple):
@@ -53,6 +53,8 @@ STAGES = ((1.0, 0.25, 1.0, 0.15), (0.125, 0.75, 0.4, 0.003))
 REFINING = (1.0, 0.1, 0.003)
 LOADING, SMOOTHING = 0.05, 0.35
 """The first D, and the shortfall below which a penalty is first made quadratic. That width shrinks with the steps."""
+MARGIN = 6e-4
+"""The best point of a rounded penalty lies a little short of its threshold, so the aim is this share above it."""
 ERRORS, JUDGING_ROUNDS = 4, 32
 """Under an estimation error, the errors sampled for a step, and how many times as many are sampled to rank starts."""
 _FLOOR = 1e-30
@@ -174,9 +176,10 @@ class GradientAscent(EstimatingSolver):
 
     def _smoothed(self, outcome: Score, width: float) -> Any:
         """The reward with each penalty's hinge rounded off, since Adam zigzags along a sharp one."""
-        rate_gaps, harvest_gaps = (at_most(gaps, width) for gaps in (outcome.rate_gaps, outcome.harvest_gaps))
-        rebates = ((gaps * gaps / (2 * width) - gaps).sum(-1) for gaps in (rate_gaps, harvest_gaps))
-        return penalized(self.scenario, outcome.reward, *rebates)
+        aimed = shortfalls(self.scenario, (1 - MARGIN) * outcome.rates, (1 - MARGIN) * outcome.harvested_w)
+        rounded = ((gaps - at_most(gaps, width) + at_most(gaps, width) ** 2 / (2 * width)).sum(-1) for gaps in aimed)
+        unpenalized = penalized(self.scenario, outcome.reward, -outcome.rate_shortfall, -outcome.harvest_shortfall)
+        return penalized(self.scenario, unpenalized, *rounded)
 
     @torch.inference_mode(False)
     @torch.enable_grad()
@@ -193,7 +196,7 @@ class GradientAscent(EstimatingSolver):
             adam.zero_grad()
             self._smoothed(outcome, SMOOTHING * factor).mean(0).sum().backward()
             with torch.no_grad():
-                rewards: Any = outcome.reward[0]
+                rewards = self._smoothed(outcome, _FLOOR)[0]
                 better = (rewards > most) | self.noisy
                 most = torch.where(better, rewards, most)
                 for group, size, kept, each in zip(adam.param_groups, STEP_SIZES, best, at, strict=True):

@@ -42,6 +42,8 @@ LEAST_WEIGHT = 0.01
 """The share of ρ from which the weight of a user with a rate threshold and no weight of its own can grow."""
 SETTLED_CHANGE, SETTLED_ROUNDS = 1e-7, 8
 """The rounds end once the reward has changed by less than this share, so many times in a row."""
+DEAR = 0.5
+"""Harvesting is dear once the users' prices for it add up to this share of its penalty."""
 CURVE_POINTS, SPLIT_ZOOMS = 2048, 4
 
 compiled_as(lambda x: x.sum(axis=1))(total)
@@ -95,7 +97,7 @@ class Received(NamedTuple):
 
 class WmmseOptions(EstimatorOptions):
     iterations: Annotated[int, Field(ge=1, le=100_000)] = 200
-    """The most rounds of updates."""
+    """The most rounds of updates. Where harvesting is dear, half as many again follow."""
 
 
 class Wmmse(Baseline):
@@ -123,16 +125,27 @@ class Wmmse(Baseline):
         for draw in range(len(rows)):
             # Copies, since Numba would compile again for each other layout of an argument.
             errors_w = np.zeros(scenario.num_users) if error_w is None else error_w[draw].copy()
-            start = tuple(part[draw].copy() for part in ports), errors_w, differences[draw].copy(), beams[draw].copy()
-            differences[draw], beams[draw] = _ascend(self.demands, *start, self.iterations, self.smooth_phases)
+            one = self.demands, tuple(part[draw].copy() for part in ports), errors_w
+            start = differences[draw].copy(), beams[draw].copy()
+            *best, dear = _ascend(*one, *start, self.iterations, self.smooth_phases, False)
+            if dear and self.smooth_phases:
+                *best, _ = _ascend(*one, best[0], best[1], self.iterations // 2, True, True)
+            differences[draw], beams[draw] = best
         return complete(scenario, ports.rows(differences), differences, beams, total(squared(beams)), error_w=error_w)
 
 
 @kernel
 def _ascend(
-    demands: Demands, ports: Any, error_w: PerUser, differences: Real, beams: Beams, rounds: int, updates_phases: bool
-) -> tuple[Real, Beams]:
-    """The best phase differences [N + K] and beams [K, N] found from these."""
+    demands: Demands,
+    ports: Any,
+    error_w: PerUser,
+    differences: Real,
+    beams: Beams,
+    rounds: int,
+    updates_phases: bool,
+    for_harvest: bool,
+) -> tuple[Real, Beams, bool]:
+    """The best phase differences [N + K] and beams [K, N] found from these, and whether harvesting ended dear."""
     users = len(beams)
     rows, with_antennas, with_users = _rows(ports, differences)
     gram, steps, curvatures = rows @ rows.conj().T, np.zeros(len(differences)), np.empty(users)
@@ -166,10 +179,14 @@ def _ascend(
             break
         last_reward, weights = reward, curvatures / (max(multiplier, 0.0) + curvatures @ got[0] / MAX_LOADING + TINY)
         if updates_phases:
-            # The gradient of Σ_k (A_kk/g_k)·log g_k in the rows, where g_k = (ΓM)_kk.
+            # For the next beams XᴴZ, the gradient in the rows is along ZZᴴX. It counts the interference that is
+            # harvested. That of Σ_k (A_kk/g_k)·log g_k, with g_k = (ΓM)_kk, does not, but is steadier.
             mixing = mixing_matrix(gram, weights)
-            emphasis = got[0] / (squared(diagonal(gram @ mixing)) + TINY)
-            ascent = ((mixing * emphasis) @ mixing.conj().T @ rows).conj()
+            if for_harvest:
+                mixed = mixing @ targets
+            else:
+                mixed = mixing * np.sqrt(got[0] / (squared(diagonal(gram @ mixing)) + TINY))
+            ascent = (mixed @ mixed.conj().T @ rows).conj()
             slopes = _scaled((ascent * with_antennas).sum(axis=0)), _scaled(total(ascent * with_users))
             steps = PHASE_RATE * (1 - done / rounds) * np.concatenate(slopes) + MOMENTUM * steps
             differences = differences + steps
@@ -177,7 +194,7 @@ def _ascend(
             gram = rows @ rows.conj().T
         beams = (mixing_matrix(gram, weights) @ targets).T @ rows.conj()
         beams = beams * (1 / (math.sqrt(squared(beams).sum()) + TINY))
-    return best
+    return best[0], best[1], (input_prices * demands.needed_w).sum() > DEAR * demands.harvest_penalty
 
 
 def _rows(ports: Any, differences: Real) -> tuple[Complex, Complex, Complex]:

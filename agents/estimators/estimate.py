@@ -26,10 +26,8 @@ class Estimate(NamedTuple):
 
     @property
     def single_variance(self) -> PerUser | None:
-        """For a solver that plans for a white error: the geometric mean of the two."""
-        if self.variance is None or self.own_variance is None:
-            return self.variance
-        return (self.variance * self.own_variance) ** 0.5
+        """For a solver that plans for a white error: the one that sets a user's margins."""
+        return self.variance if self.own_variance is None else self.own_variance
 
 
 def observed_axes(scenario: Scenario) -> Complex:

@@ -14,6 +14,8 @@ TRAINING_USERS, TRAINING_ANTENNAS = 2**14, 2**22
 """The model's training draws hold this many users, or fewer if their antennas would add up to more than the second."""
 MOST_ENTRIES, MOST_NUMBERS = 256, 2**20
 """The most entries of a user that get a full covariance, and the most numbers in all such covariances."""
+OWN_MARGIN = 1.5
+"""A factor on the error along a user's own beam, since channels are not Gaussian. It was set on training draws."""
 
 
 def training_draws(scenario: Scenario, seed: int) -> Iterable[Channels]:
@@ -60,7 +62,7 @@ class Lmmse(Estimator):
         # The polarizations follow the mean, so the error on the ports counts as far as it lies along the mean's.
         port_error = (kept.reshape(*energy.shape, 1, -1) @ self._port_parts[users])[..., 0, :]
         others = (port_error * (mean @ mean.conj().mT).reshape(port_error.shape)).real.sum(-1) / seen.shape[-1]
-        return mean, abs(others) / energy, (kept * squared(coordinates)).sum((-2, -1)) / energy
+        return mean, abs(others) / energy, OWN_MARGIN * (kept * squared(coordinates)).sum((-2, -1)) / energy
 
     def _blocks(self, seen: Complex) -> Complex:
         """[n, K, blocks, entries], with no correlation between blocks."""
