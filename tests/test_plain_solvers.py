@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import agents
-from polar_env import InputError, Scenario, sample_channels, score
+from polar_env import InputError, Scenario, evaluate, sample_channels, score
 from polar_env.closed_forms.bounds import bounds
 from polar_env.data.sampler import ChannelSampler, generator
 
@@ -54,8 +54,9 @@ def test_the_solvers_agree_and_stay_under_the_bounds(fields):
     channels = sample_channels(scenario, 3, 0)
     best, (upper_bound, proven_infeasible) = reward("multistart", scenario, channels), bounds(scenario, channels, True)
     assert (best <= upper_bound).all() and (upper_bound < best + 10).all() and not proven_infeasible.any()
+    share = 0.7 if "switchable" in fields.values() else 0.9  # Only the search tries other positions of the switches.
     for name in ("wmmse", "sca", "gradient-ascent"):
-        assert 0.85 * best.mean() < reward(name, scenario, channels).mean() < best.mean() + 0.01, name
+        assert share * best.mean() < reward(name, scenario, channels).mean() < best.mean() + 0.01, name
 
 
 def test_the_bound_counts_the_pilots_cost():
@@ -75,3 +76,7 @@ def test_sdr_takes_a_dual_array():
 def test_one_round_sounding_is_refused(name):
     with pytest.raises(InputError, match=r"cannot choose its pilots.*use kalman"):
         agents.make(name, "tracking")
+
+
+def test_the_reference_is_not_marked_as_made_for_its_plain_problem():
+    assert "made for" not in str(evaluate({"best": agents.make("multistart", "pilots", effort=0.1)}, "pilots", 2))

@@ -20,6 +20,7 @@ from agents.optimiser.search import Search, initial_steps, quick_effort, starts_
 from polar_env import Design, Scenario, action_from_design, score
 from polar_env.arrays import Channels
 from polar_env.closed_forms.beams import complete
+from polar_env.closed_forms.phases import aligned
 from polar_env.model.components import components_of
 
 WORK, STEPS, MOST_WORK, LEAST_STEPS = 2.5e7, 2400, 1.2e8, 300
@@ -79,7 +80,7 @@ def searchable(scenario: Scenario) -> Scenario:
 
 
 def _stacked(design: Design) -> Design:
-    return Design(*(part[None] for part in design))
+    return Design._make(part[None] for part in design)
 
 
 class Multistart(PlainSolver):
@@ -98,11 +99,12 @@ class Multistart(PlainSolver):
             self.ascent.estimator, known = self.estimator, searchable(known)
         self.search = thorough_search(known, options)
         self.threads, self.prices = self.search.threads, unequal_prices(self.problem)
-        self.precoders = [each(known, Options()) for each in (Mrt, Zf, Rzf)]
-        self.wmmse = None if Wmmse.support.lacks(known) else Wmmse(known, WmmseOptions())
+        # Their methods alone, since `evaluate` would note that a held agent was made for another scenario.
+        self.precoders = [each(known, Options()).directions for each in (Mrt, Zf, Rzf)]
+        self.wmmse = None if Wmmse.support.lacks(known) else Wmmse(known, WmmseOptions()).solve_plain
 
     def bytes_per_draw(self) -> int | None:
-        return (self.ascent or super()).bytes_per_draw()
+        return self.ascent.bytes_per_draw() if self.ascent else super().bytes_per_draw()
 
     def solve(self, channels: Channels) -> Design:
         design = super().solve(channels)
@@ -119,22 +121,22 @@ class Multistart(PlainSolver):
     def _best_known(self, channels: Channels) -> Design:
         """The search's design, unless a textbook solver's earns more."""
         scenario, answers = self.search.scenario, self.search.answers(channels)
-        (_, differences, tilts, rows), _ = self.precoders[0].planned(Estimate(channels))
-        directions = np.stack([each.directions(rows, None) for each in self.precoders])
+        _, differences, tilts, rows = aligned(scenario, channels)
+        directions = np.stack([each(rows, None) for each in self.precoders])
         linear = complete(scenario, rows, differences, directions, 1.0, tilts)
         linear = linear._replace(phases=np.broadcast_to(linear.phases, (len(directions), *linear.phases.shape)))
         design = self._best_of(scenario, channels, self.search.scaling.design(answers), linear)
         unsure = answers.leaders[:, 0] - answers.leaders[:, -1] > DISAGREEMENT
         if self.wmmse and unsure.any():
-            iterated = _stacked(self.wmmse.solve_plain(Estimate(channels[unsure])))
-            better = self._best_of(scenario, channels[unsure], Design(*(part[unsure] for part in design)), iterated)
+            iterated = _stacked(self.wmmse(Estimate(channels[unsure])))
+            better = self._best_of(scenario, channels[unsure], Design._make(part[unsure] for part in design), iterated)
             for part, new in zip(design, better, strict=True):
                 part[unsure] = new
         return design
 
     def _best_of(self, scenario: Scenario, channels: Channels, design: Design, rivals: Design) -> Design:
         """For each draw, the best of a design [n, ...] and its rivals [m, n, ...], as actions really score them."""
-        designs = Design(*(np.concatenate([ours[None], theirs]) for ours, theirs in zip(design, rivals, strict=True)))
+        designs = Design._make(np.concatenate(pair) for pair in zip(_stacked(design), rivals, strict=True))
         scored = score(scenario, channels, action_from_design(designs, scenario))
         bonus = np.minimum(self.search.scaling.setting.feasibility_bonus, MOST_BONUS * abs(scored.objective))
         best = (scored.reward + bonus * scored.feasible).argmax(0)

@@ -127,10 +127,10 @@ class Wmmse(Baseline):
             errors_w = np.zeros(scenario.num_users) if error_w is None else error_w[draw].copy()
             one = self.demands, tuple(part[draw].copy() for part in ports), errors_w
             start = differences[draw].copy(), beams[draw].copy()
-            *best, dear = _ascend(*one, *start, self.iterations, self.smooth_phases, False)
+            found, best, dear = _ascend(*one, *start, self.iterations, self.smooth_phases, False)
             if dear and self.smooth_phases:
-                *best, _ = _ascend(*one, best[0], best[1], self.iterations // 2, True, True)
-            differences[draw], beams[draw] = best
+                found, best, _ = _ascend(*one, found, best, self.iterations // 2, True, True)
+            differences[draw], beams[draw] = found, best
         return complete(scenario, ports.rows(differences), differences, beams, total(squared(beams)), error_w=error_w)
 
 

@@ -37,7 +37,7 @@ class Lmmse(Estimator):
         ports, kinds = self.axes.shape[1], 1 if scenario.user_positions_m is None else scenario.num_users
         entries = ports * scenario.num_antennas
         self._full = entries <= MOST_ENTRIES and kinds * entries**2 <= MOST_NUMBERS
-        sums, count = np.zeros(1), 0
+        sums, count = np.zeros((1, 1), complex), 0
         for channels in training:
             seen = self.on_axes(channels)
             blocks = self._blocks(seen / np.sqrt(squared(seen).mean((-2, -1), keepdims=True) + TINY))

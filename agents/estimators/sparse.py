@@ -18,10 +18,12 @@ from polar_env.model.estimation import LEAST_PILOT_SNR
 MOST_PATHS, FINAL_ROUNDS = 16, 3
 OVERSAMPLING = 3
 """Of the directions that are scanned for a new path, along each side of the array."""
-PATH_ODDS, FLOOR_ODDS = (0.25, 0.1), (1.0, 0.3)
+PATH_ODDS, FLOOR_ODDS = np.array([[0.25], [0.1]]), np.array([[1.0], [0.3]])
 """The prior odds against nothing: of power on all port axes, and on the line of sight's alone. A path's are over N."""
 OTHERS_MARGIN, OWN_MARGIN = 1.7, 2.0
 """Factors on the error of the paths' gains, for wrong directions and missed paths. All were set on training draws."""
+_CASES = np.array([[1, 1], [1, 0]])
+"""The groups of axes that have power, in each of those two cases."""
 
 
 class Paths(NamedTuple):
@@ -37,7 +39,8 @@ class Paths(NamedTuple):
 
 def line_of_sight_axes(scenario: Scenario, observed: Complex) -> tuple[Complex, Real]:
     """Other axes [4, R] with the same span, and 1 for those on which the model's line of sight can arrive."""
-    model, patterns = CHANNELS.chosen(scenario).target, np.zeros((1, 4))
+    model = CHANNELS.chosen(scenario).target
+    patterns: Real = np.zeros((1, 4))
     if isinstance(model, RicianModel):
         patterns = model.scattering.port_patterns(scenario, np.arange(4) / 4)[0].reshape(-1, 4)
     shown = patterns @ observed.conj()
@@ -51,16 +54,13 @@ def _excess_power(energies: Real, counts: Real, odds: Real) -> Real:
     There is none, or the same on both groups, or some on the first alone. The result's Wiener filter is the mean of
     those three filters, each weighted by its probability.
     """
-    pooled, first = ((each.sum(-2), each[..., 0, :]) for each in (energies, counts))
-    energies, counts = np.stack(pooled), np.stack(np.broadcast_arrays(*first, energies[..., 0, :])[:2])
+    energies, counts = _CASES @ energies, _CASES @ counts
     levels = np.maximum(energies / (counts + TINY), 1 + LEAST_PILOT_SNR)
     evidence = energies * (1 - 1 / levels) - counts * np.log(levels)
-    most = np.maximum(evidence.max(0), 0)
-    none, both, alone = (
-        np.exp(-most),
-        *(each * np.exp(found - most) for each, found in zip(odds, evidence, strict=True)),
-    )
-    removed = np.stack([none + both / levels[0] + alone / levels[1], none + both / levels[0] + alone], -2)
+    most = np.maximum(evidence.max(-2), 0)
+    none, (both, alone) = np.exp(-most), np.moveaxis(odds * np.exp(evidence - most[..., None, :]), -2, 0)
+    shared = none + both / levels[..., 0, :]
+    removed = np.stack([shared + alone / levels[..., 1, :], shared + alone], -2)
     return np.maximum((none + both + alone)[..., None, :] / removed - 1, 0)
 
 
@@ -131,7 +131,7 @@ class Sparse(Estimator):
 
     def _learned(self, seen: Complex) -> tuple[Real, _Filter]:
         *batch, _, antennas = seen.shape
-        sizes, odds = self._groups.sum(-1, keepdims=True), np.array(PATH_ODDS) / antennas
+        sizes, odds = self._groups.sum(-1, keepdims=True), PATH_ODDS / antennas
         directions, powers, residual = np.zeros((*batch, 0, 2)), np.zeros((*batch, 2, 0)), seen
         level = 1 + _excess_power(self._groups @ squared(seen).sum(-1)[..., None], sizes * antennas, FLOOR_ODDS)
         for done in range(self._count + FINAL_ROUNDS):
@@ -157,7 +157,8 @@ class Sparse(Estimator):
         steering = self.steering(directions).mT
         gram = (steering.conj() @ steering.mT)[..., None, :, :]
         inverse = np.linalg.inv(level[..., None] * np.eye(powers.shape[-1]) + gram * powers[..., None, :])
-        return _Filter(steering, *(each.take(self._group_of, level.ndim - 2) for each in (powers, level, inverse)))
+        of = self._group_of
+        return _Filter(steering, powers[..., of, :], level[..., of, :], inverse[..., of, :, :])
 
     def _strongest(self, residual: Complex, level: Real) -> tuple[Real, Real]:
         """The direction [..., 1, 2] in which the residual is strongest, and each group's SNR there."""
