@@ -6,8 +6,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from agents.optimiser import Search
+from agents.planning.planner import priced_actions
 from agents.planning.prices import slot_prices
-from polar_env import Scenario, channels_from_observation
+from polar_env import Scenario
 from polar_env.arrays import Array, off_diagonal
 from polar_env.closed_forms.beams import rzf_family
 from polar_env.closed_forms.split import needed_input_w
@@ -79,11 +80,10 @@ class PriceView(View):
         return cls.layout.flat_spaces(as_scenario(scenario).num_users)
 
     def expand(self, actions: Array) -> Array:
-        scenario = self.problem.scenario
+        scenario = self.scenario
         shares = price_share(self._clipped(actions, 2 * scenario.num_users))
         energy_prices, data_prices = scenario.harvest_penalty * shares[:, 0::2], scenario.rate_penalty * shares[:, 1::2]
         prices = slot_prices(
             scenario, storage_from_observation(scenario, self.observations), energy_prices, data_prices
         )
-        channels, variance = self.problem.posterior(channels_from_observation(self.scenario, self.observations))
-        return self.problem.action(_search(scenario).solve(channels, prices, variance))
+        return priced_actions(_search(self.problem.scenario), self.observations, prices, scenario)
