@@ -18,6 +18,7 @@ import numpy as np
 
 import agents
 from polar_env import (
+    Agent,
     Design,
     InputError,
     Scenario,
@@ -129,6 +130,11 @@ def random_scenario(seed: int) -> Scenario:
             return Scenario.load(str(rng.choice(["paper", "indoor"]))).varied(**fields)
 
 
+def make(name: str, scenario: Scenario, **options: Any) -> Agent:
+    """Every agent takes an estimate's errors as independent, as `draws_of` does, so that only their searches differ."""
+    return agents.make(name, scenario, estimator="white" if scenario.observes_estimate else None, **options)
+
+
 def subsets(users: int, rng: np.random.Generator) -> Iterator[list[int]]:
     """Every proper subset of up to six users; of more, a sample of all sizes."""
     if 2**users - 2 <= MOST_SUBSETS:
@@ -142,7 +148,7 @@ def serving(scenario: Scenario, observations: Observations, served: list[int]) -
     each = {name: value for name in PER_USER_FIELDS if isinstance(value := getattr(scenario, name), tuple)}
     part = scenario.replace(num_users=len(served), **{name: [each[name][k] for k in served] for name in each})
     channels = channels_from_observation(scenario, observations.astype(float))
-    actions = agents.make("multistart", part, effort=0.2).act(observation_from_channels(channels[:, served]))
+    actions = make("multistart", part, effort=0.2).act(observation_from_channels(channels[:, served]))
     found, antennas = design_from_action(part, actions.astype(float)), scenario.num_antennas
     draws, users = channels.shape[:2]
     whole = Design(
@@ -158,8 +164,8 @@ def serving(scenario: Scenario, observations: Observations, served: list[int]) -
 def opponents(scenario: Scenario, observations: Observations) -> Iterator[tuple[str, Actions]]:
     for name in SIMPLE_AGENTS:
         with suppress(InputError):  # Not every agent takes every scenario.
-            yield name, agents.make(name, scenario).act(observations)
-    yield "effort=30", agents.make("multistart", scenario, effort=30, seed=1).act(observations)
+            yield name, make(name, scenario).act(observations)
+    yield "effort=30", make("multistart", scenario, effort=30, seed=1).act(observations)
     for served in subsets(scenario.num_users, np.random.default_rng(0)):
         with suppress(InputError):  # All their weights may be 0.
             yield "a subset", serving(scenario, observations, served)
@@ -186,7 +192,7 @@ def gap(seed: int, draws: int = DRAWS) -> tuple[float, str]:
     """`multistart`'s gap on one random scenario, and the opponent that gains the most on any draw."""
     scenario = random_scenario(seed)
     observations, channels = draws_of(scenario, seed, draws)
-    ours = outcome(scenario, channels, agents.make("multistart", scenario).act(observations))
+    ours = outcome(scenario, channels, make("multistart", scenario).act(observations))
     names, actions = zip(*opponents(scenario, observations), strict=True)
     rewards, sizes = np.stack([outcome(scenario, channels, each) for each in actions], 1)
     best, leads = rewards.argmax(0), rewards.max(0) - ours[0]

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 import agents
 from polar_env import InputError, Scenario, channels_from_observation, observation_from_channels, sample_channels, score
-from polar_env.closed_forms.doubt import error_power_w, expected_excess, expected_powers, margin
+from polar_env.closed_forms.estimation_error import error_power_w, expected_excess, expected_powers, margin
 from polar_env.closed_forms.phases import aligned, design_phases
 from polar_env.data.sampler import ChannelSampler, generator
 from polar_env.model.estimation import posterior

@@ -16,7 +16,7 @@ from polar_env import (
 )
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_beams
 from polar_env.closed_forms.phases import aligned, design_phases
-from polar_env.closed_forms.split import best_split, best_splits, split_is_exact, split_kinks, user_rewards
+from polar_env.closed_forms.split import best_split, best_splits, split_hinges, split_is_exact, user_rewards
 from polar_env.model.link import effective_channels
 from polar_env.model.score import rates_and_harvest
 
@@ -49,7 +49,7 @@ def test_no_split_on_a_fine_grid_beats_the_best(seed):
 def test_the_hinges_meet_their_thresholds_exactly(receiver, fields):
     scenario = Scenario.load("indoor", receiver=receiver, **fields)
     signal_w, interference_noise_w = np.geomspace(5e-6, 5e-5, 4), np.full(4, 2e-8)
-    just_harvests, just_decodes = split_kinks(scenario, signal_w, interference_noise_w)
+    just_harvests, just_decodes = split_hinges(scenario, signal_w, interference_noise_w)
     np.testing.assert_allclose(
         rates_and_harvest(scenario, signal_w, interference_noise_w, just_decodes)[0], 1, rtol=1e-9
     )
@@ -207,3 +207,13 @@ def test_the_building_blocks_gradients_are_finite_and_agree_in_both_precisions(s
 def test_best_splits_refuse_other_users():
     with pytest.raises(InputError, match=r"shape \[..., 4, N\], got \(3, 16\)"):
         best_splits("indoor", np.ones((3, 16), complex), np.ones((3, 16), complex))
+
+
+def test_best_splits_pay_for_the_pilots():
+    scenario, phases = Scenario.load("pilots", num_users=1), np.zeros((17, 2))
+    channels = sample_channels(scenario, 8, 0).astype(complex)
+    h = effective_channels(scenario, channels, phases)
+    beams = h / np.linalg.norm(h, axis=-1, keepdims=True)
+    splits = np.concatenate([best_splits(scenario, h, beams)[None], np.linspace(0, 1, 500)[:, None, None].repeat(8, 1)])
+    rewards = score_design(scenario, channels, Design(beams, phases, splits)).reward
+    assert (rewards[0] >= rewards[1:].max(0) - 1e-6).all()

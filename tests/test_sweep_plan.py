@@ -8,6 +8,7 @@ import pytest
 
 import agents
 from agents.experiments.commands.reproduce import FIGURES, QUICK_RECIPE, quick
+from agents.experiments.sweep.jobs import perform
 from agents.experiments.sweep.own_code import libraries
 from agents.experiments.sweep.plan import make_plan
 from agents.experiments.sweep.settings import Sweep, parse_vary
@@ -109,6 +110,17 @@ def test_a_job_is_known_by_its_settings_weights_and_libraries(monkeypatch):
     assert len(before & {job.key for job in jobs_of(**base)}) == 1
     monkeypatch.setitem(libraries(), "numpy", "0.1")
     assert not before & {job.key for job in jobs_of(**base)}
+
+
+def test_a_job_is_known_by_its_estimators_training_file_and_takes_it_along():
+    keys = []
+    for seed in (0, 1):
+        np.save("draws.npy", sample_channels("pilots", 4, seed))
+        (job,) = jobs_of(agents="rzf,estimator=lmmse,training_file=draws.npy", scenario="pilots", episodes=2)
+        keys.append(job.key)
+    contents = [[file.read() for file in group] for group in job.inputs]
+    Path("draws.npy").unlink()
+    assert keys[0] != keys[1] and perform(job, None, contents, None)
 
 
 def test_a_job_is_known_by_its_agents_options():

@@ -11,7 +11,7 @@ from agents.estimators.solver import EstimatorOptions, PlainSolver
 from polar_env import Design, Scenario
 from polar_env.arrays import TINY, Actions, Beams, Observations, PerUser, Rows, squared, total
 from polar_env.closed_forms.beams import complete, rzf_beams, rzf_weight, with_powers
-from polar_env.closed_forms.doubt import error_power_w
+from polar_env.closed_forms.estimation_error import error_power_w
 from polar_env.closed_forms.phases import Aligned, aligned
 from polar_env.data.sampler import generator
 from polar_env.model.components import components_of

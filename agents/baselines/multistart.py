@@ -16,7 +16,7 @@ from agents.optimiser.augmented_lagrangian import MOST_BONUS
 from agents.optimiser.constants import advised, constant_rule
 from agents.optimiser.prices import unequal_prices
 from agents.optimiser.scaling import SUPPORT
-from agents.optimiser.search import Search, initial_steps, quick_effort, starts_a_lane, step_work
+from agents.optimiser.search import COARSE_BITS, Search, initial_steps, quick_effort, starts_a_lane, step_work
 from polar_env import Design, Scenario, action_from_design, score
 from polar_env.arrays import Channels
 from polar_env.closed_forms.beams import complete
@@ -30,6 +30,8 @@ LEAST_ROUNDS, MOST_ROUNDS, LEAST_INITIAL_STEPS = 3, 150, 18
 """The last is the steps of an initialisation."""
 AGREEING, PATIENT_WORK = 12, 3.7e6
 """Few starts reach the best result where there are many optima. The search waits for this many, for this much work."""
+RUGGED_EFFORT = 3
+"""Coarse phases, time switching and curved harvesters have many more optima, and the best are found by few starts."""
 THOROUGH = {
     guide.IGNORES_HARVEST: {guide.SWITCHING: 1.5, guide.RATE_GAP: 1.0},
     guide.IGNORES_RATE: {guide.SWITCHING: 2.0, guide.RATE_GAP: 3.0},
@@ -50,22 +52,22 @@ class MultistartOptions(EstimatorOptions):
 
 def thorough_search(scenario: Scenario, options: MultistartOptions) -> Search:
     """The search under its tuned constants, for as many rounds as it takes for the best results to agree."""
-    scale, crowding, work = options.effort, scenario.num_users / scenario.num_antennas, step_work(scenario)
+    parts, crowding, work = components_of(scenario), scenario.num_users / scenario.num_antennas, step_work(scenario)
     # With more users than antennas, whom to serve is a choice among many, and results that agree prove less.
     overload = min(max(crowding, 1.0) ** 6, 18.0)
-    # Time switching and curved harvesters have optima that many starts agree on, and better ones that few find.
-    parts = components_of(scenario)
-    patience = scale * (3 if parts.receiver.switches_time or not parts.harvester.is_linear else 1)
+    coarse = any(0 < (end.bits or 0) <= COARSE_BITS for end in (parts.bs_polarization, parts.user_polarization))
+    rugged = coarse or parts.receiver.switches_time or not parts.harvester.is_linear
+    scale = options.effort * (RUGGED_EFFORT if rugged else 1)
     effort = quick_effort(scenario)._replace(
         starts=starts_a_lane(scenario),
         least_rounds=math.ceil(LEAST_ROUNDS * overload * scale),
         most_rounds=math.ceil(MOST_ROUNDS * scale),
         worthwhile=2e-4 / scale,
         tolerance=2e-4,
-        most_steps=scale * max(WORK / work, min(STEPS, MOST_WORK / work), LEAST_STEPS),
+        most_steps=max(scale * max(WORK / work, min(STEPS, MOST_WORK / work)), options.effort * LEAST_STEPS),
         outer_iterations=16,
-        agreeing=math.ceil(AGREEING * patience),
-        patience=patience * PATIENT_WORK / work,
+        agreeing=math.ceil(AGREEING * scale),
+        patience=scale * PATIENT_WORK / work,
     )
     rule = constant_rule(crowding, max(initial_steps(scenario), LEAST_INITIAL_STEPS))
     return Search(scenario, advised(rule, THOROUGH), effort, options.seed, options.threads)

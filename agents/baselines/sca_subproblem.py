@@ -7,8 +7,8 @@ import numpy as np
 from agents.baselines.conic import solved
 from polar_env import Scenario
 from polar_env.arrays import Array, Beams, Complex, PerDraw, PerUser, Real, Rows, clip, diagonal, squared, total
-from polar_env.closed_forms.doubt import expected_powers, margin
-from polar_env.closed_forms.levels import Reception
+from polar_env.closed_forms.estimation_error import expected_powers, margin
+from polar_env.closed_forms.levels import ReceivedPowers
 from polar_env.closed_forms.split import needed_input_w
 from polar_env.errors import extra
 from polar_env.model.link import sinr_terms_w
@@ -21,13 +21,13 @@ LEAST_SPLIT = 1e-4
 class Iterate(NamedTuple):
     """What some beams deliver, with the best splits for it."""
 
-    reception: Reception
+    reception: ReceivedPowers
     splits: PerUser
     reward: PerDraw
 
     @classmethod
     def of(cls, scenario: Scenario, rows: Rows, beams: Beams, error_w: PerUser | None) -> "Iterate":
-        reception = Reception.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))
+        reception = ReceivedPowers.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))
         splits = reception.best_splits(scenario)
         return cls(reception, splits, reception.reward(scenario, splits))
 
@@ -110,13 +110,13 @@ class Subproblem:
         """The best phase steps and the amplitudes y[k, j] that go with them, or None if the solver fails."""
         scenario, (rows, with_antennas, with_users) = self.scenario, parts
         users, got, (least_rates, needed_w) = scenario.num_users, point.reception, point.targets(scenario)
-        total_w = got.signal_w + got.background_w
+        total_w = got.signal_w + got.interference_noise_w
         harvests = (needed_w > 0) & (scenario.harvest_penalty > 0)
         splits, needed_w = (
             clip(point.splits, LEAST_SPLIT, 1 - LEAST_SPLIT * harvests),
             np.where(needed_w > 0, needed_w, total_w),
         )
-        useful_w, disturbing_w = sinr_terms_w(scenario, got.signal_w, got.background_w)
+        useful_w, disturbing_w = sinr_terms_w(scenario, got.signal_w, got.interference_noise_w)
         disturbance_w = disturbing_w + scenario.decoder_noise_w / splits
         unit = np.sqrt(disturbance_w)[:, None]
         reduced = rows @ np.linalg.qr(rows.conj().T)[0] / unit
@@ -127,7 +127,7 @@ class Subproblem:
         # What no beam's direction changes: the noise, and an estimation error's power.
         floor_w: float | PerUser = scenario.noise_w
         if got.deviations is not None:
-            floor_w = np.maximum(got.background_w - total(beamed_w) + diagonal(beamed_w), floor_w)
+            floor_w = np.maximum(got.interference_noise_w - total(beamed_w) + diagonal(beamed_w), floor_w)
         supply = (1 - splits) * total_w / needed_w
         values = {
             "rows": np.block([[reduced.real, -reduced.imag], [reduced.imag, reduced.real]]),

@@ -26,7 +26,7 @@ from polar_env.arrays import (
     total,
 )
 from polar_env.closed_forms.beams import MAX_LOADING, complete, mixing_matrix, rzf_beams, rzf_weight, unit_beams
-from polar_env.closed_forms.doubt import expected_excess, margin, with_error
+from polar_env.closed_forms.estimation_error import expected_excess, margin, with_error
 from polar_env.closed_forms.phases import row_parts
 from polar_env.closed_forms.split import concave_split
 from polar_env.compiling import compiled_as, inlined, kernel

@@ -62,10 +62,13 @@ class Spec(NamedTuple):
         return self.source.lower().endswith(".py")
 
     def under(self, folder: Path) -> "Spec":
-        """With its file and its `checkpoint` taken from `folder`. A policy's own option stays unless it is there."""
+        """With its files taken from `folder`. A policy's own `checkpoint` stays unless it is there."""
         spec, checkpoint = self, self.options.get("checkpoint")
         if self.is_file or self.is_designs:
             spec = self._replace(target=str(folder / Path(self.target).expanduser()))
+        if "training_file" in self.options and not self.is_policy:
+            moved = str(folder / Path(self.options["training_file"]).expanduser())
+            spec = spec._replace(options=self.options | {"training_file": moved})
         if checkpoint is None or (self.is_policy and not (folder / checkpoint).exists()):
             return spec
         moved = str(folder.absolute() / checkpoint) if self.is_policy else checkpoint_under(checkpoint, folder)

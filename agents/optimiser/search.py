@@ -1,5 +1,6 @@
 """The search, as Python calls it."""
 
+import math
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -26,8 +27,8 @@ from polar_env.model.scenario import ScenarioLike, as_scenario
 
 compiled_search = kernel(search_batch, ("agents.optimiser.lanes.machine", "agents.optimiser.lanes.elementary"))
 CACHE_LINE = 64
-COARSE_STEP = 0.5
-"""Of a grid of phases, in radians. A finer grid is searched by rounding alone."""
+COARSE_BITS = 3
+"""A finer grid of phases is searched by rounding alone."""
 QUICK_WORK = 2.3e6
 BRIEF_WORK = 1e8
 """The most work, in the units of `step_work`, that is done in the caller's thread, where Ctrl-C must wait for it."""
@@ -115,7 +116,7 @@ class Search:
             self.effort.starts,
             seed,
             self.scaling.setting.scales_power,
-            self.scaling.grid_step > COARSE_STEP,
+            self.scaling.grid_step >= 2 * math.pi / 2**COARSE_BITS,
         )
         counter = Arena(lanes=0)
         new_workspace(

@@ -77,15 +77,15 @@ def _supply_and_slopes(scenario: Scenario, powers: LinkPowers) -> tuple[Real, Re
     """The supply [n, 2, K], and its slopes [n, K, 2K] in each beam's log power and each split's logit."""
     received_w, splits, one_hot = powers.received_w, powers.splits, np.eye(scenario.num_users)
     signal_w, crossed_w = diagonal(received_w), off_diagonal(received_w)
-    background_w = crossed_w.sum(-1) + scenario.noise_w
+    interference_noise_w = crossed_w.sum(-1) + scenario.noise_w
 
-    def supply(signal_w: Real, background_w: Real, splits: Real) -> Real:
-        return supply_of(scenario, *rates_and_harvest(scenario, signal_w, background_w, splits))
+    def supply(signal_w: Real, interference_noise_w: Real, splits: Real) -> Real:
+        return supply_of(scenario, *rates_and_harvest(scenario, signal_w, interference_noise_w, splits))
 
-    now = supply(signal_w, background_w, splits)
-    louder = signal_w[:, None] * (1 + STEP * one_hot), background_w[:, None] + STEP * crossed_w.mT
+    now = supply(signal_w, interference_noise_w, splits)
+    louder = signal_w[:, None] * (1 + STEP * one_hot), interference_noise_w[:, None] + STEP * crossed_w.mT
     by_power = supply(*louder, splits[:, None]) - now[:, None]
-    by_split = (supply(signal_w, background_w, expit(logit(splits) + STEP)) - now)[:, None] * one_hot[:, None]
+    by_split = (supply(signal_w, interference_noise_w, expit(logit(splits) + STEP)) - now)[:, None] * one_hot[:, None]
     shape = len(now), scenario.num_users, -1
     return now, by_power.reshape(shape) / STEP, by_split.reshape(shape) / STEP
 

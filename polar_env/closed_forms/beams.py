@@ -19,8 +19,8 @@ from polar_env.arrays import (
     squared,
     total,
 )
-from polar_env.closed_forms.doubt import expected_powers
-from polar_env.closed_forms.levels import Reception
+from polar_env.closed_forms.estimation_error import expected_powers
+from polar_env.closed_forms.levels import ReceivedPowers
 from polar_env.closed_forms.phases import design_phases
 from polar_env.model.components import components_of
 from polar_env.model.encoding import Design
@@ -142,7 +142,7 @@ def complete(
         error_w: what `error_power_w` gives, to maximise the expected reward.
     """
     beams = unit_beams(directions, shares)
-    got = Reception.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))
+    got = ReceivedPowers.at_full_power(scenario, *expected_powers(scenario, rows, beams, error_w))
     if components_of(scenario).objective.scales_power:
         got = got.scaled(scenario, got.best_power_share(scenario))
     beams = beams * (got.transmit_w**0.5)[..., None, None]

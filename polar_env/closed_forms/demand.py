@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polar_env.arrays import TINY, Array, Indices, PerUser, Real, at_least
-from polar_env.closed_forms.split import split_kinks
+from polar_env.closed_forms.split import split_hinges
 from polar_env.model.components import components_of
 from polar_env.model.scenario import Scenario
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
@@ -75,7 +75,7 @@ def _three_offers(
 def _largest_splits(scenario: Scenario, total_w: Real) -> Real:
     """The largest splits that meet P_th, for totals [n, K, m]."""
     by_user = total_w.mT
-    return split_kinks(scenario, by_user, np.full_like(by_user, scenario.noise_w))[0].mT
+    return split_hinges(scenario, by_user, np.full_like(by_user, scenario.noise_w))[0].mT
 
 
 def sampled_offers(scenario: Scenario, weights: PerUser, alone_w: PerUser) -> Offers:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from polar_env.arrays import PerDraw, PerUser, Real, namespace
-from polar_env.closed_forms.doubt import Deviations, expected_reward
+from polar_env.closed_forms.estimation_error import Deviations, expected_reward
 from polar_env.closed_forms.split import joint_splits
 from polar_env.closed_forms.zoom import zoomed
 from polar_env.model.objectives import LEAST_POWER_SHARE
@@ -13,27 +13,30 @@ POWER_ZOOMS = 7
 """They find the power to 1e-5 dB, well within the tolerance of a threshold."""
 
 
-class Reception(NamedTuple):
+class ReceivedPowers(NamedTuple):
     """What the users receive when `transmit_w` is sent."""
 
     signal_w: PerUser
-    background_w: PerUser
+    interference_noise_w: PerUser
     deviations: Deviations | None
     transmit_w: PerDraw
 
     @classmethod
     def at_full_power(
-        cls, scenario: Scenario, signal_w: PerUser, background_w: PerUser, deviations: Deviations | None = None
-    ) -> "Reception":
+        cls, scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser, deviations: Deviations | None = None
+    ) -> "ReceivedPowers":
         """For the powers received when the whole budget is sent."""
         return cls(
-            signal_w, background_w, deviations, scenario.max_power_w * namespace(signal_w).ones_like(signal_w[..., 0])
+            signal_w,
+            interference_noise_w,
+            deviations,
+            scenario.max_power_w * namespace(signal_w).ones_like(signal_w[..., 0]),
         )
 
-    def scaled(self, scenario: Scenario, shares: PerDraw) -> "Reception":
+    def scaled(self, scenario: Scenario, shares: PerDraw) -> "ReceivedPowers":
         """With every beam's power multiplied by `shares`."""
-        each, interference_w = shares[..., None], self.background_w - scenario.noise_w
-        return Reception(
+        each, interference_w = shares[..., None], self.interference_noise_w - scenario.noise_w
+        return ReceivedPowers(
             self.signal_w * each, interference_w * each + scenario.noise_w, self.deviations, self.transmit_w * shares
         )
 

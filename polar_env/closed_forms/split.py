@@ -21,10 +21,11 @@ from polar_env.arrays import (
     squared,
     total,
 )
-from polar_env.closed_forms.doubt import Deviations, expected_outcomes, expected_reward
+from polar_env.closed_forms.estimation_error import Deviations, expected_outcomes, expected_reward
 from polar_env.closed_forms.zoom import best_of, zoomed
 from polar_env.errors import InputError
 from polar_env.model.components import components_of
+from polar_env.model.equivalent import equivalent_problem
 from polar_env.model.link import received_w, sinr_terms_w
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 from polar_env.model.score import penalized, rates_and_harvest
@@ -57,7 +58,7 @@ def best_splits(scenario: ScenarioLike, h: Rows, beams: Beams) -> PerUser:
         >>> best_splits("indoor", h, beams).round(3)  # Each harvester needs 1.25 µW of the 25.
         array([0.95, 0.95, 0.95, 0.95])
     """
-    scenario, xp = as_scenario(scenario), namespace(h)
+    scenario, xp = equivalent_problem(scenario).scenario, namespace(h)
     if not (tuple(h.shape[-2:]) == tuple(beams.shape[-2:]) and h.shape[-2:-1] == (scenario.num_users,)):
         found = f"{tuple(h.shape)} and {tuple(beams.shape)}"
         raise InputError(f"h and beams must both have shape [..., {scenario.num_users}, N], got {found}")
@@ -114,12 +115,12 @@ def _weights(scenario: Scenario, weights: float | PerUser | None, x: Real) -> fl
     return beside(shared_or_each(scenario.rate_weights) if scenario.rate_weight != 1 else 1.0, x)
 
 
-def harvesting_kink(supply: Real) -> Real:
+def harvesting_hinge(supply: Real) -> Real:
     """The largest split that meets P_th, given how many times P_th would be met at ζ = 0; 0 if none does."""
     return at_least(_BELOW_ONE - 1.0 / supply, 0.0)
 
 
-def decoding_kink(useful_w: Real, disturbing_w: Real, sinr: float | Real, decoder_noise_w: float) -> Real:
+def decoding_hinge(useful_w: Real, disturbing_w: Real, sinr: float | Real, decoder_noise_w: float) -> Real:
     """The least share of the power that gives this SINR; 1 if none does."""
     return sinr * decoder_noise_w / at_least(useful_w - sinr * disturbing_w, sinr * decoder_noise_w + TINY)
 
@@ -149,8 +150,8 @@ def concave_split(
     """The best power split with a linear harvester, for arrays or, in compiled code, for numbers."""
     price = harvest_penalty * supply
     return peak_between(
-        harvesting_kink(supply),
-        decoding_kink(useful_w, disturbing_w, sinr, decoder_noise_w),
+        harvesting_hinge(supply),
+        decoding_hinge(useful_w, disturbing_w, sinr, decoder_noise_w),
         balanced_split(useful_w, disturbing_w, decoder_noise_w, weights / price),
         balanced_split(useful_w, disturbing_w, decoder_noise_w, (weights + rate_penalty) / price),
     )
@@ -165,7 +166,7 @@ def split_for_rate(
     if receiver.switches_time:
         return rates / at_least(receiver.rates(useful_w, disturbing_w, 1.0), rates + TINY)
     sinr = 2 ** (min(rates, 200) if isinstance(rates, float) else at_most(rates, 200)) - 1
-    return decoding_kink(useful_w, disturbing_w, sinr, scenario.decoder_noise_w)
+    return decoding_hinge(useful_w, disturbing_w, sinr, scenario.decoder_noise_w)
 
 
 def _supply(scenario: Scenario, received_w: PerUser) -> PerUser:
@@ -177,10 +178,10 @@ def _supply(scenario: Scenario, received_w: PerUser) -> PerUser:
     return received_w / beside(parts.thresholds.input_w + TINY, received_w)
 
 
-def split_kinks(scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser) -> tuple[PerUser, PerUser]:
+def split_hinges(scenario: Scenario, signal_w: PerUser, interference_noise_w: PerUser) -> tuple[PerUser, PerUser]:
     """The largest split that meets P_th (0 if none does), and the least that meets R_th (1 if none does)."""
     rates = beside(components_of(scenario).thresholds.rate, signal_w)
-    just_harvests = harvesting_kink(_supply(scenario, signal_w + interference_noise_w))
+    just_harvests = harvesting_hinge(_supply(scenario, signal_w + interference_noise_w))
     return just_harvests, split_for_rate(scenario, signal_w, interference_noise_w, rates)
 
 
@@ -224,7 +225,7 @@ def best_split(
         return concave_split(*terms_w, scenario.decoder_noise_w, supply, sinr, weights, *penalties)
     gain = parts.receiver.rates(*terms_w, 1.0) / (scenario.harvest_penalty * supply)
     low, high = (xp.sign(each * gain - 1.0) for each in (weights, weights + scenario.rate_penalty))
-    return peak_between(*split_kinks(scenario, signal_w, interference_noise_w), low, high)
+    return peak_between(*split_hinges(scenario, signal_w, interference_noise_w), low, high)
 
 
 def _searched_split(
@@ -235,7 +236,7 @@ def _searched_split(
     deviations: Deviations | None,
 ) -> PerUser:
     """The best of the two hinges, ζ = 1, and a grid that zooms in."""
-    xp, hinges = namespace(signal_w), split_kinks(scenario, signal_w, interference_noise_w)
+    xp, hinges = namespace(signal_w), split_hinges(scenario, signal_w, interference_noise_w)
 
     def reward(splits: PerUser) -> PerUser:
         return user_rewards(scenario, constant(signal_w), constant(interference_noise_w), splits, weights, deviations)
@@ -280,7 +281,7 @@ def _one_at_a_time(
     reward: Callable[[PerUser], PerDraw],
 ) -> PerUser:
     """For an objective of unknown form: search each user's split on the reward itself, in turn."""
-    xp, hinges = namespace(splits), split_kinks(scenario, signal_w, interference_noise_w)
+    xp, hinges = namespace(splits), split_hinges(scenario, signal_w, interference_noise_w)
     for user in list(range(scenario.num_users)) * COORDINATE_ROUNDS:
         chosen = beside(np.eye(scenario.num_users)[user], splits) > 0
 

@@ -12,7 +12,7 @@ from polar_env.evaluation.columns import spans
 _NORMAL_QUANTILE = 1.959963984540054
 
 
-class Estimate(NamedTuple):
+class Interval(NamedTuple):
     """A mean and the ends of its interval, which are NaN where there is only one value."""
 
     mean: float
@@ -23,9 +23,9 @@ class Estimate(NamedTuple):
         """As the columns `name`, `name_low` and `name_high`."""
         return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
 
-    def within(self, least: float, most: float) -> "Estimate":
+    def within(self, least: float, most: float) -> "Interval":
         """With its ends held to the values that are possible."""
-        return Estimate(self.mean, max(self.low, least), min(self.high, most))
+        return Interval(self.mean, max(self.low, least), min(self.high, most))
 
 
 def pieces(values: Array) -> Iterator[Array]:
@@ -52,12 +52,12 @@ def _spreads(parts: Iterable[Array]) -> tuple[float, float, float]:
     return mean, _half_width(variance, counts.sum()), between_runs
 
 
-def _student(parts: Iterable[Array]) -> Estimate:
+def _student(parts: Iterable[Array]) -> Interval:
     mean, *halves = _spreads(parts)
-    return Estimate(mean, mean - math.hypot(*halves), mean + math.hypot(*halves))
+    return Interval(mean, mean - math.hypot(*halves), mean + math.hypot(*halves))
 
 
-def mean_of(values: Array) -> Estimate:
+def mean_of(values: Array) -> Interval:
     """Student's interval for values [training runs, episodes]. Several runs add their own spread, in quadrature.
 
     >>> [round(end, 2) for end in mean_of(np.array([[1.0, 2.0, 3.0]]))]
@@ -66,7 +66,7 @@ def mean_of(values: Array) -> Estimate:
     return _student(pieces(values))
 
 
-def gap_of(leader: Array, values: Array) -> Estimate:
+def gap_of(leader: Array, values: Array) -> Interval:
     """The paired difference `leader` - `values`, each [training runs, episodes]; positive where `values` is lower.
 
     The interval holds the spread of both agents' training runs.
@@ -77,10 +77,10 @@ def gap_of(leader: Array, values: Array) -> Estimate:
     pairs = zip(pieces(leader), pieces(values), strict=True)
     mean, *halves = _spreads(ahead.mean(0) - behind for ahead, behind in pairs)
     half = math.hypot(*halves, _spreads(pieces(leader))[2])
-    return Estimate(mean, mean - half, mean + half)
+    return Interval(mean, mean - half, mean + half)
 
 
-def share_of(flags: Array) -> Estimate:
+def share_of(flags: Array) -> Interval:
     """Wilson's interval for flags [training runs, episodes], which stays honest at 0% and 100%.
 
     >>> round(share_of(np.ones((1, 10), bool)).low, 2)
@@ -91,10 +91,10 @@ def share_of(flags: Array) -> Estimate:
     centre = (share + pad / 2) / (1 + pad)
     half = math.sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
     below, above = (math.hypot(side, between_runs) for side in (share - centre + half, centre + half - share))
-    return Estimate(share, share - below, share + above).within(0.0, 1.0)
+    return Interval(share, share - below, share + above).within(0.0, 1.0)
 
 
-def time_of(calls: float, decisions: float, seconds: float, weighted_squares: float) -> Estimate:
+def time_of(calls: float, decisions: float, seconds: float, weighted_squares: float) -> Interval:
     """Seconds a decision; NaN if no call was timed. The interval is over calls, each weighted by its decisions.
 
     `weighted_squares` is the sum over calls of seconds² / decisions.
@@ -103,7 +103,7 @@ def time_of(calls: float, decisions: float, seconds: float, weighted_squares: fl
     0.5
     """
     if not decisions:
-        return Estimate(math.nan, math.nan, math.nan)
+        return Interval(math.nan, math.nan, math.nan)
     mean = seconds / decisions
     half = _half_width(max(weighted_squares / decisions - mean**2, 0.0), calls)
-    return Estimate(mean, mean - half, mean + half).within(0.0, math.inf)
+    return Interval(mean, mean - half, mean + half).within(0.0, math.inf)

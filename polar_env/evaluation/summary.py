@@ -10,7 +10,7 @@ from polar_env.arrays import Array
 from polar_env.closed_forms.bounds import Bounds
 from polar_env.evaluation.metrics import METRICS
 from polar_env.evaluation.outcome import Outcome
-from polar_env.evaluation.statistics import Estimate, gap_of, mean_of, pieces, share_of, time_of
+from polar_env.evaluation.statistics import Interval, gap_of, mean_of, pieces, share_of, time_of
 
 Row: TypeAlias = dict[str, Any]
 
@@ -83,7 +83,7 @@ def _estimates(metrics: Mapping[str, Array], leaders: Mapping[str, Mapping[str, 
         row |= (estimate.within(0.0, 1.0) if METRICS[name].share else estimate).columns(name)
     for role, leader in leaders.items():
         itself = leader is metrics
-        gap = Estimate(0.0, 0.0, 0.0) if itself else gap_of(leader["reward"], metrics["reward"])
+        gap = Interval(0.0, 0.0, 0.0) if itself else gap_of(leader["reward"], metrics["reward"])
         row |= gap.columns(f"gap_to_{role}")
     if "reference" in leaders:
         own, theirs = row["reward"], row["reward"] + row["gap_to_reference"]

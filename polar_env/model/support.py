@@ -95,6 +95,8 @@ class Support:
             defaults |= parameters
             if callable(test := handled.get(registry.field)):
                 handled |= dict.fromkeys(parameters, test)
+        if all(getattr(scenario, end) for end in _ENDS):
+            handled["polarization"] = [scenario.polarization]
         for name, value in scenario:
             values = handled.get(name, [defaults.get(name, ...)])
             if not (values(components_of(scenario)) if callable(values) else value in values):

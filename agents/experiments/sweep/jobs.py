@@ -71,13 +71,15 @@ class Job:
     recipe: dict[str, Any] | None = None
     evaluation: Evaluation | None = None
     weights: InputFile | None = None
+    training_file: InputFile | None = None
+    """That of a solver's estimator."""
     after: str | None = None
     """The key of the training whose weights it needs."""
 
     @property
     def inputs(self) -> list[tuple[InputFile, ...]]:
         """Its files, in groups that other jobs share."""
-        single = [(file,) for file in (self.draws and self.draws.file, self.weights) if file]
+        single = [(file,) for file in (self.draws and self.draws.file, self.weights, self.training_file) if file]
         return [self.code.files, *single] if self.code else [*single]
 
 
@@ -140,6 +142,8 @@ def _work(job: Job, weights: bytes | None, scratch: Path, copies: Path | None) -
         (checkpoint := scratch / f"trained{WEIGHTS}").write_bytes(weights)
     if checkpoint:
         spec = spec._replace(options=spec.options | {"checkpoint": str(checkpoint)})
+    if job.training_file:
+        spec = spec._replace(options=spec.options | {"training_file": str(located(job.training_file.path, copies))})
     if spec.is_file:
         spec = spec._replace(target=str(located(spec.target, copies)))
     if job.code:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from agents.experiments.specs import parse_specs
@@ -141,11 +142,14 @@ def _add_jobs(
     sweep, spec, code = plan.sweep, agent.spec, agent.code
     name = " ".join([spec.label, *(f"{field}={value}" for field, value in values.items())])
     blank = Job("", name, spec, scenario.model_dump(), sweep.device, code, sweep.timeout)
+    if "training_file" in spec.options and not spec.is_policy:
+        blank = replace(blank, training_file=InputFile.at(Path(spec.options["training_file"]).expanduser()))
     place = code and [code.current_folder, code.plugins]  # Its files are checked by the store, which names a change.
     common = [own_code(), libraries(), sweep.device, spec.target, spec.options, blank.scenario, place]
 
     def add(identity: list[Any], draws: ChannelInput | None, **fields: Any) -> Job:
-        key = fingerprint([common, identity, draws and draws.fingerprint])
+        files = draws and draws.fingerprint, blank.training_file and blank.training_file.digest
+        key = fingerprint([common, identity, *files])
         return plan.jobs.setdefault(key, replace(blank, key=key, draws=draws, **fields))
 
     def evaluation(priced: bool, **fields: Any) -> Job:

@@ -155,7 +155,7 @@ def log(x: Real) -> Real:
 
 
 def phasor(angle: Real) -> Complex:
-    """The square of the rotor of half the angle, reduced to ±π/2, to 1e-13."""
+    """The square of the phasor of half the angle, reduced to ±π/2, to 1e-13."""
     half = (angle - (angle * (0.5 / math.pi)).intrinsic("rint") * (2 * math.pi)) * 0.5
     square = half * half
     cos = _series(square, [(-1) ** i / math.factorial(2 * i) for i in range(10)])

@@ -6,8 +6,8 @@ import numpy as np
 
 from polar_env.arrays import TINY, Array, clip, squared
 from polar_env.closed_forms.beams import MAX_LOADING
-from polar_env.closed_forms.doubt import expected_excess
-from polar_env.closed_forms.split import SEARCH_ZOOMS, concave_split, decoding_kink, harvesting_kink
+from polar_env.closed_forms.estimation_error import expected_excess
+from polar_env.closed_forms.split import SEARCH_ZOOMS, concave_split, decoding_hinge, harvesting_hinge
 from polar_env.closed_forms.zoom import POINTS
 from polar_env.compiling import inlined, kernel
 from polar_env.model.components import components_of
@@ -95,7 +95,7 @@ def searched_splits(signals_w: Array, others_w: Array, sinr_spreads: Array, spre
             best = _better(best, max(root - step, 0.0), user, prices)
             if best[1] == root:
                 best = _better(best, min(root + step, 1.0), user, prices)
-        for hinge in (decoding_kink(mean[0], mean[1], sinr, decoder_noise_w), harvesting_kink(supply)):
+        for hinge in (decoding_hinge(mean[0], mean[1], sinr, decoder_noise_w), harvesting_hinge(supply)):
             best = _better(best, np.sqrt(hinge), user, prices)
         splits[at] = best[1] ** 2
     return splits

@@ -6,8 +6,8 @@ import numpy as np
 
 from polar_env.arrays import Array, squared
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, unit_beams
-from polar_env.closed_forms.doubt import error_power_w, expected_powers
-from polar_env.closed_forms.levels import Reception
+from polar_env.closed_forms.estimation_error import error_power_w, expected_powers
+from polar_env.closed_forms.levels import ReceivedPowers
 from polar_env.closed_forms.phases import Aligned, aligned, design_phases
 from polar_env.closed_forms.split import needed_input_w
 from polar_env.envs.forms.compact_kernel import SUPPORT, searched_splits, user_terms
@@ -24,9 +24,9 @@ def log(ratios: Array) -> Array:
     return np.log(ratios + 1e-30)
 
 
-def at_equal_powers(scenario: Scenario, rows: Array, family: BeamFamily) -> Reception:
+def at_equal_powers(scenario: Scenario, rows: Array, family: BeamFamily) -> ReceivedPowers:
     """What the users receive, for rows X [n, K, N], when these beams share the whole budget equally."""
-    return Reception.at_full_power(
+    return ReceivedPowers.at_full_power(
         scenario, *received_w(scenario, rows, unit_beams(family.directions(rows), 1.0)), None
     )
 
@@ -46,9 +46,9 @@ class Standing(NamedTuple):
     """Its interference and noise over σ², to the power 1/4."""
 
     @classmethod
-    def of(cls, scenario: Scenario, family: BeamFamily, received: Reception) -> "Standing":
+    def of(cls, scenario: Scenario, family: BeamFamily, received: ReceivedPowers) -> "Standing":
         """For beams, and what `at_equal_powers` gives for them."""
-        signal_w, interference_noise_w = received.signal_w, received.background_w
+        signal_w, interference_noise_w = received.signal_w, received.interference_noise_w
         return cls(
             strength=log(family.own_w / np.exp(np.log(family.own_w).mean(1, keepdims=True))),
             room=log(family.filtered_gains_w / family.own_w),
@@ -83,7 +83,7 @@ def reserves(scenario: Scenario, observations: Array) -> list[Array]:
     return [*fullness, 4 / (1 + battery), 4 / (1 + np.maximum(slots_of_room + 1, 0))]
 
 
-def best_reward(scenario: Scenario, received: Reception) -> Array:
+def best_reward(scenario: Scenario, received: ReceivedPowers) -> Array:
     """What these powers earn [n] at the best splits and, where the objective counts it, the best transmit power."""
     if components_of(scenario).objective.scales_power:
         received = received.scaled(scenario, received.best_power_share(scenario))

@@ -9,7 +9,7 @@ from polar_env.arrays import TINY, Array, diagonal, off_diagonal, phasor, square
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
 from polar_env.closed_forms.phase_update import antenna_gradients, updated, user_gradients
 from polar_env.closed_forms.phases import Ports
-from polar_env.closed_forms.split import needed_input_w, split_kinks
+from polar_env.closed_forms.split import needed_input_w, split_hinges
 from polar_env.envs.forms.features import (
     Standing,
     at_equal_powers,
@@ -175,6 +175,6 @@ def _splits(scenario: Scenario, signal_w: Array, interference_noise_w: Array, be
     Under an estimation error the best split may leave the harvester a margin, and ζ₀ keeps it. The cube keeps
     exploration near ζ₀ from starving the harvester.
     """
-    just_harvests, just_decodes = split_kinks(scenario, signal_w, interference_noise_w)
+    just_harvests, just_decodes = split_hinges(scenario, signal_w, interference_noise_w)
     centre = np.where((just_decodes <= just_harvests) & (just_harvests > 0), np.minimum(just_harvests, best), best)
     return centre + action**3 * np.where(action > 0, 1 - centre, centre)

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from polar_env.arrays import Array, clip
-from polar_env.closed_forms.levels import Reception
+from polar_env.closed_forms.levels import ReceivedPowers
 from polar_env.closed_forms.phases import Aligned
 from polar_env.envs.forms.features import best_reward, rzf_design
 from polar_env.envs.quick_score import quick_score
@@ -89,7 +89,7 @@ class View(ABC):
     """How the features divide among users and pairs, if they do."""
     features: Array
     """The form's observations, float32 [n, size]."""
-    rzf_reception: Reception | None = None
+    rzf_reception: ReceivedPowers | None = None
     """On a one-step scenario, what `rzf`'s beams deliver if the channels are as observed."""
     start: Aligned
     error_w: Array | None
