@@ -212,7 +212,7 @@ def main() -> None:
         )
     lost = sum(each > MOST_GAP for each in gaps)
     print(f"{lost} of {len(gaps)} above {MOST_GAP:.1%}; median {np.median(gaps):.3%}, worst {max(gaps):.3%}")
-    sys.exit(lost > 0)
+    sys.exit(int(lost > 0))
 
 
 if __name__ == "__main__":

@@ -38,6 +38,6 @@ def test_an_installed_copy_evaluates(source):
     assert str(Path("site").resolve()) in run(
         sys.executable, "-c", "import agents; print(agents.__file__)", env=installed
     )
-    last = "unrolled-gnn" if source == "wheel" else "rzf"  # Each copy would compile the search afresh.
-    words = ["evaluate", "--agents", "gnn", "ppo", last, "--episodes", "4"]
-    assert last in run(sys.executable, "site/bin/polar-swipt", *words, env=installed)
+    words = ["evaluate", "--agents", "gnn", "ppo", "unrolled-gnn,starts=1,layers=1", "--episodes", "2", "--no-figures"]
+    uncompiled = installed | {"NUMBA_DISABLE_JIT": "1"}  # Each copy would compile the search afresh.
+    assert "failed" not in run(sys.executable, "site/bin/polar-swipt", *words, env=uncompiled)

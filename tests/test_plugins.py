@@ -144,8 +144,8 @@ def test_closed_forms_follow_a_users_objective_and_the_rest_refuse_it():
     assert played(agents.make("rzf", logarithmic), logarithmic, channels).feasible.all()
     assert np.isposinf(bounds(scenario, channels, priced=True).upper_bound).all()
     for name in ("wmmse", "sca", "sdr"):
-        with pytest.raises(InputError, match=f"{name} cannot honour objective='charge'"):
-            agents.make(name, scenario)
+        with pytest.raises(InputError, match=f"{name} does not handle objective=charge"):
+            agents.make(name, scenario.replace(polarization="circular"))
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ LEAST_SIZE = 1e-9
 """Of the reward, against which gains are measured."""
 MOST_BONUS = 0.004
 """Of the reward's size."""
+MOST_ROUNDING = 1e-4
+"""The share by which the beams' energy may exceed what the search took it to be."""
 NOTHING = -1e300
 
 
@@ -50,8 +52,8 @@ class Answer(NamedTuple):
     """[LANES]: the best merits that any starts reached, in order."""
 
 
-def _keep(setting: Setting, work: Workspace, which: int, answer: Answer) -> None:
-    """Write out one lane's design."""
+def _form_beams(setting: Setting, work: Workspace) -> Lanes:
+    """Leave the beams XᴴZ, conjugated, in `channel.ascent`. Return their energy."""
     count, antennas, beams = setting.users, setting.antennas, work.beams
     for k in down(count):
         for j in across(count):
@@ -61,6 +63,12 @@ def _keep(setting: Setting, work: Workspace, which: int, answer: Answer) -> None
     for k in down(count):
         for n in across(antennas):
             energy += summed(summed(squared(work.channel.ascent[k, n]), n), k)
+    return energy
+
+
+def _keep(setting: Setting, work: Workspace, energy: Lanes, which: int, answer: Answer) -> None:
+    """Write out one lane's design, after `_form_beams`."""
+    count, antennas = setting.users, setting.antennas
     norm = math.sqrt(lane(transmit_power(setting, work.point) / energy, which))
     for k in range(count):
         answer.splits[k] = lane(work.users.splits[k], which)
@@ -108,7 +116,7 @@ def refine(
     point, users = work.point, work.users
     rounding = ROUNDING_ITERATIONS if setting.on_grid else 0
     merits, smoothing, steps = NOTHING + 0.0 * point.backoff[0], FIRST_SMOOTHING, 0
-    last, nearly = initial_reward, False
+    last, nearly, energy = initial_reward, False, 0.0 * merits
     for outer in range(effort.outer_iterations + rounding):
         predicted, taken = outer_iteration(setting, nodes, draw, effort, work, smoothing, size)
         steps += taken
@@ -129,10 +137,15 @@ def refine(
         size = size_of(value, paid)
         bonus = min(setting.feasibility_bonus, MOST_BONUS * size)
         merit = at_least(value - paid + where(paid <= 1e-3 * bonus, bonus, 0.0), NOTHING)
+        if highest(merit) > best:
+            # Where Γ is singular, Z can grow until its rounding passes for a gain. Such a lane is not believed.
+            energy = _form_beams(setting, work)
+            is_sound = energy * work.beams.scale[0] < (1.0 + MOST_ROUNDING) * transmit_power(setting, point)
+            merit = where(is_sound, merit, NOTHING)
         merits = at_least(merit, merits)
         if highest(merit) > best:
             best = highest(merit)
-            _keep(setting, work, best_lane(merit), answer)
+            _keep(setting, work, energy, best_lane(merit), answer)
             # A best design that only just misses a level gets the iterations to meet it, whatever they cost.
             nearly = 1e-3 * bonus < lane(paid, best_lane(merit)) < bonus
         predicted = at_least(predicted, value - paid)
