@@ -158,3 +158,9 @@ def test_the_command_saves_and_plots_the_first_episode(cli):
 def test_there_is_no_bound_to_price():
     with pytest.raises(InputError, match="no upper bound"):
         evaluate({"rzf": agents.make("rzf", SHORT)}, SHORT, priced_bound=True)
+
+
+def test_unmet_energy_can_pass_the_whole_demand_under_pilots():
+    scenario = Scenario.load("tracking", slots=2, pilot_power_dbm=-18)
+    (row,) = evaluate({"random": agents.make("random", scenario)}, scenario, 20).rows
+    assert 1 < row["outage_rate_low"] < row["outage_rate"] < row["outage_rate_high"]

@@ -108,6 +108,12 @@ def test_rzf_reward_is_what_rzf_earns_on_the_draw(form, fields):
             assert np.allclose(first["rzf_reward"], earned, atol=2e-3) == (not fields)
 
 
+def test_both_forms_give_one_rzf_reward_at_a_reset():
+    envs = (gym.make(f"PolarSWIPT-Indoor-{form}-v0", estimation_nmse_db=-10) for form in ("Compact", "PerUser"))
+    compact, per_user = (env.reset(seed=0)[1]["rzf_reward"] for env in envs)
+    assert compact == pytest.approx(per_user)
+
+
 def test_the_per_user_form_plans_for_the_estimation_error():
     scenario = Scenario.load("indoor", estimation_nmse_db=-10, max_power_dbm=40)
     estimates = sample_channels(scenario, 32, 0)

@@ -52,8 +52,8 @@ def test_near_the_best_known(preset, gap):
 def test_near_multistart_on_other_sizes_and_options(fields):
     scenario = Scenario.load("indoor", **fields)
     channels = sample_channels(scenario, 64, 1, "evaluation")
-    entrants = {name: agents.make(name, scenario) for name in ("unrolled-gnn", "multistart")}
-    ours, theirs = evaluate(entrants, scenario, len(channels)).summary["reward"]
+    rivals = {name: agents.make(name, scenario) for name in ("unrolled-gnn", "multistart")}
+    ours, theirs = evaluate(rivals, scenario, len(channels)).summary["reward"]
     assert ours >= 0.99 * theirs
 
 
@@ -118,11 +118,11 @@ def test_a_short_training_improves_the_opening_and_teaches_the_guide_when_to_sto
 def test_it_fine_tunes_under_an_estimation_error():
     scenario = Scenario.load("indoor", estimation_nmse_db=-15)
     tuned = agents.train("unrolled-gnn", scenario, "run", iterations=2, validation_episodes=16)
-    entrants = {
+    rivals = {
         "tuned": agents.make("unrolled-gnn", scenario, checkpoint=tuned),
         "trusting": agents.make("multistart", "indoor"),
     }
-    assert evaluate(entrants, scenario, 48).summary["gap_to_best_low"][1] > 5
+    assert evaluate(rivals, scenario, 48).summary["gap_to_best_low"][1] > 5
     assert pd.read_csv("run/curve.csv")["iteration"].tolist() == [0, 2]
 
 
@@ -141,3 +141,11 @@ def test_a_version_1_run_resumes():
     weights = agents.train("unrolled-gnn", scenario, "run", **recipe)
     assert pd.read_csv("run/curve.csv")["iteration"].tolist() == [2, 4]
     assert evaluate({"resumed": agents.make("unrolled-gnn", scenario, checkpoint=weights)}, scenario, 8).failures == {}
+
+
+@pytest.mark.parametrize("fields", [{}, {"bs_polarization": "dual", "insertion_loss_db": 1}])
+def test_it_trains_under_pilots_and_on_other_antennas(fields):
+    scenario = Scenario.load("pilots", num_users=2, **fields)
+    agents.train("unrolled-gnn", scenario, "run", iterations=2, batch_size=2, validation_episodes=8)
+    curve = np.genfromtxt("run/curve.csv", delimiter=",", names=True)
+    assert curve["iteration"][-1] == 2 and curve["reward"][-1] > 0

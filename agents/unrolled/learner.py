@@ -25,7 +25,7 @@ from agents.unrolled.recipe import UnrolledRecipe, bytes_per_draw
 from polar_env import Scenario, channels_from_observation
 from polar_env.arrays import Actions, Array, Observations
 from polar_env.data.sampler import ChannelSampler, Pool, generator
-from polar_env.model.estimation import posterior
+from polar_env.model.equivalent import equivalent_problem
 
 STEPS_A_ROUND, LEAST_ROUNDS, MOST_ROUNDS = 100, 2, 8
 """Training runs as many rounds as the agent could afford, whatever the guide expects of them."""
@@ -70,8 +70,9 @@ class UnrolledLearner(GradientLearner):
         rng, count = generator(self.recipe.seed, "training", iteration, 1), self.recipe.batch_size
         scenario = draw_scenario(rng) if self.recipe.spread else self.scenario
         draws = ChannelSampler(scenario, generator(self.recipe.seed, "training", iteration), self.pool).draw(count)
-        channels, variance = posterior(scenario, channels_from_observation(scenario, draws.observations.astype(float)))
-        error = None if scenario.estimation_nmse_db is None else variance
+        problem = equivalent_problem(scenario)
+        channels, error = problem.posterior(channels_from_observation(scenario, draws.observations.astype(float)))
+        scenario = problem.scenario
 
         effort = effort_of(scenario)
         rounds = min(max(round(effort.most_steps / STEPS_A_ROUND), LEAST_ROUNDS), MOST_ROUNDS)

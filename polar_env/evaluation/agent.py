@@ -24,7 +24,7 @@ class Agent(Protocol):
     It is given one observation at a time, unless it has `batched = True`. If it has `reset()`, that is called before
     each episode or batch of episodes. On a sequential scenario, `one_step = True` asks for the observation without
     its batteries and queues. If it has a whole number `solver_failures`, the rise in that number is reported.
-    If its `scenario` is not the evaluated one, its row is marked; if that is built on another preset, it is refused.
+    If its `scenario` is not the evaluated one, its row is marked; if they are two presets, it is refused.
 
     Examples:
         >>> import polar_env
@@ -192,7 +192,7 @@ def _require_same_preset(agent: Any, scenario: Scenario) -> None:
     made_for: Any = getattr(agent, "scenario", None)
     if not scenario_notes(made_for, scenario):
         return
-    if made_for.one_step().nearest_preset()[0] != scenario.one_step().nearest_preset()[0]:
+    if made_for.preset and scenario.preset:
         raise InputError(
             f"the agent {type(agent).__name__} was made for the scenario ({made_for}), not for ({scenario}); "
             "give both the same one, as in evaluate({name: agents.make(name, scenario)}, scenario)"

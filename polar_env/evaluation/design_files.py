@@ -117,7 +117,8 @@ class DesignFile(AgentHandle):
                     "the seed, scenario, estimation error, --channels and gain for which the designs were made"
                 )
         least_w = min(self._power_w(place.episode(row)) for row in range(len(channels)))
-        if least_w < 0.999 * self.scenario.max_power_w and not components_of(self.scenario).objective.scales_power:
+        may_send_less = components_of(self.scenario).layout.sets_power or self.scenario.antenna_power_dbm is not None
+        if least_w < 0.999 * self.scenario.max_power_w and not may_send_less:
             note = "has designs that use less than the power budget, which are scored as they stand"
             self.tally.notes = tuple(dict.fromkeys([*self.tally.notes, note]))
 

@@ -80,7 +80,10 @@ def _estimates(metrics: Mapping[str, Array], leaders: Mapping[str, Mapping[str, 
     row: Row = {}
     for name, values in metrics.items():
         estimate = share_of(values) if values.dtype == bool else mean_of(values)
-        row |= (estimate.within(0.0, 1.0) if METRICS[name].share else estimate).columns(name)
+        if METRICS[name].share:  # A user that spends more on pilots than it harvests lacks more than all its demand.
+            passes_one = name == "outage_rate" and np.asarray(values).max() > 1
+            estimate = estimate.within(0.0, math.inf if passes_one else 1.0)
+        row |= estimate.columns(name)
     for role, leader in leaders.items():
         itself = leader is metrics
         gap = Interval(0.0, 0.0, 0.0) if itself else gap_of(leader["reward"], metrics["reward"])

@@ -106,4 +106,5 @@ class Support:
     def require(self, scenario: ScenarioFields, who: str) -> None:
         """Refuse a scenario that is not understood. `who` names the agent or function."""
         if lacking := self.lacks(scenario):
-            raise InputError(f"{who} does not handle {lacking}; gradient-ascent and multistart do")
+            advice = "; gradient-ascent and multistart do" * (scenario.sounding != "one-round")
+            raise InputError(f"{who} does not handle {lacking}{advice}")

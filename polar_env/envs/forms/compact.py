@@ -55,7 +55,7 @@ class CompactView(View):
         received = at_equal_powers(scenario, self.rows, family)
         standing = [feature[draws, order] for feature in Standing.of(scenario, family, received)]
         self.features = bounded(np.concatenate([*standing, overlaps], axis=1))
-        self.rzf_reception = received
+        self.rzf_reception = received if scenario.estimation_nmse_db is None else None
 
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:

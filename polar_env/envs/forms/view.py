@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from polar_env.arrays import Array, clip
+from polar_env.closed_forms.beams import rzf_family
 from polar_env.closed_forms.levels import ReceivedPowers
 from polar_env.closed_forms.phases import Aligned
-from polar_env.envs.forms.features import best_reward, rzf_design
+from polar_env.envs.forms.features import at_equal_powers, best_reward, rzf_design
 from polar_env.envs.quick_score import quick_score
 from polar_env.envs.spaces import action_space, observation_space
 from polar_env.errors import InputError
@@ -90,7 +91,7 @@ class View(ABC):
     features: Array
     """The form's observations, float32 [n, size]."""
     rzf_reception: ReceivedPowers | None = None
-    """On a one-step scenario, what `rzf`'s beams deliver if the channels are as observed."""
+    """On a one-step scenario, what `rzf`'s beams deliver at the channels' mean, if the form has that at hand."""
     start: Aligned
     error_w: Array | None
     """What is `planned`, in the smaller forms."""
@@ -109,8 +110,11 @@ class View(ABC):
 
     @cached_property
     def rzf_reward(self) -> Array | None:
-        """A baseline [n] for learning one-step episodes: what `rzf` would earn if the channels were as observed."""
-        return self.rzf_reception and best_reward(self.problem.scenario, self.rzf_reception)
+        """A baseline [n] for learning one-step episodes: what `rzf` would earn if the channels were at their mean."""
+        plain, received = self.problem.scenario, self.rzf_reception
+        if received is None and not plain.sequential and hasattr(self, "start"):
+            received = at_equal_powers(plain, self.start.rows, rzf_family(plain, self.start.rows, self.error_w))
+        return received and best_reward(plain, received)
 
     def rzf_earns(self, channels: Array) -> Array | None:
         """`rzf_reward` on the true channels [n, K, N, 2, 2]. It tells of them, so it is only for after the decision."""
