@@ -148,4 +148,4 @@ def test_it_trains_under_pilots_and_on_other_antennas(fields):
     scenario = Scenario.load("pilots", num_users=2, **fields)
     agents.train("unrolled-gnn", scenario, "run", iterations=2, batch_size=2, validation_episodes=8)
     curve = np.genfromtxt("run/curve.csv", delimiter=",", names=True)
-    assert curve["iteration"][-1] == 2 and curve["reward"][-1] > 0
+    assert curve["iteration"][-1] == 2 and curve["validation_reward"][-1] > 0
