@@ -42,7 +42,7 @@ def best_splits(scenario: ScenarioLike, h: Rows, beams: Beams) -> PerUser:
     """The splits that maximise the scenario's reward for these beams, for NumPy or torch, and differentiable.
 
     ζ = argmax of objective - ρ Σ relu(R_th - R_k) - η Σ relu(1 - P_k / P_th). Most often each harvester gets just
-    what it needs, ζ_k = 1 - P_th / (χ(Σ_j |h_kᴴb_j|² + σ²)), and the decoder gets the rest. `h` is taken as exact.
+    what it needs, ζ_k = 1 - P_th / (χ(Σ_j A_kj + σ²)), and the decoder gets the rest. `h` is taken as exact.
 
     Args:
         scenario: a scenario or a preset's name.

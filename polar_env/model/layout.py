@@ -55,7 +55,7 @@ class ActionLayout:
         """An action from its blocks' numbers, NumPy or torch.
 
         Args:
-            real, imaginary: [..., *beam_shape].
+            real: [..., K, N], as is `imaginary`; 2N at a `dual` base station.
             phases: [..., N + K, 2].
             splits: [..., K].
             power: [..., 1], where the action sets the power; by default the full power.
