@@ -36,7 +36,7 @@ _SPLIT_STEP = 2**-24
 def _for_each_draw(name: str, values: Real, shape: tuple[int, ...], draws: int) -> Real:
     """Numbers of 0 or more, with a row for each draw or one for all."""
     array = checked(name, values, (1 if np.shape(values)[:1] == (1,) else draws, *shape))
-    if (array < 0).any():
+    if np.count_nonzero(array < 0):
         raise InputError(f"{name} must be 0 or more, got {array.min():g}")
     return np.ascontiguousarray(array, np.float64)
 
@@ -136,11 +136,8 @@ class Scaling:
         self, channels: Channels, prices: Prices | None, error: PerUser | None, own_error: PerUser | None = None
     ) -> Batch:
         """The numbers for these draws. Compiled code checks no index, so every shape is checked here."""
-        draws, users, antennas = (
-            len(channels) if np.ndim(channels) == 5 else 1,
-            self.setting.users,
-            self.setting.antennas,
-        )
+        draws = len(channels) if np.ndim(channels) == 5 else 1
+        users, antennas = self.setting.users, self.setting.antennas
         channels = checked("channels", channels, (draws, users, antennas, 2, 2), "fiuc")
         ports = np.empty((draws, 4, users, antennas), np.complex128)
         np.conjugate(channels.reshape(draws, users, antennas, 4).transpose(0, 3, 1, 2), out=ports)
@@ -150,7 +147,7 @@ class Scaling:
             shapes = [(users,)] + 4 * [(users, LEVELS)]
             rows = [_for_each_draw(*each, draws) for each in zip(Prices._fields, prices, shapes, strict=True)]
             count = max(map(len, rows))
-            batch = self._priced(Prices(*(np.broadcast_to(each, (count, *each.shape[1:])) for each in rows)))
+            batch = self._priced(Prices(*(each if len(each) == count else each.repeat(count, 0) for each in rows)))
         errors = ROUNDING_ERROR / (4 * antennas) * np.vecdot(ports, ports).real.sum(1)[:, None].repeat(2, 1)
         if error is not None:
             errors[:, OTHER] += _for_each_draw("error", error, (users,), draws) * self.gain

@@ -128,6 +128,8 @@ class LookaheadPlanner(Planner):
         if options.stationary and not priced_sides(scenario).any():
             raise InputError("stationary=true has no effect unless a battery or a buffer can avert a penalty")
         self._filters, self._stationary = options.filter and can_filter, options.stationary
+        # Pilots show half of the power at each fixed end, and the prices go by that of all four port pairs.
+        self._to_all_ports = (4 / observed_axes(scenario).shape[1]) ** 0.5
         self._follows_episodes = scenario.sequential and (self.remembers or self._filters or not self._stationary)
         super().__init__(scenario, options)
 
@@ -157,9 +159,7 @@ class LookaheadPlanner(Planner):
 
         estimates, reserves = channels_from_observation(scenario, observations), Reserves.of(scenario, storage)
         estimate = self.filtered(estimates) if self._filters else Estimate(*posterior(scenario, estimates))
-        # Pilots show half of the power at each fixed end, and the prices go by that of all four port pairs.
-        channels = estimate.mean * (4 / observed_axes(scenario).shape[1]) ** 0.5
-        error = estimate.single_variance
+        channels, error = estimate.mean * self._to_all_ports, estimate.single_variance
         assert error is not None
         curves = self.price_curves(reserves, channels, error)
         return self.actions(estimate, fitted_prices(scenario, reserves, channels, curves, slots_left))
