@@ -13,7 +13,7 @@ import psutil
 SLOW_S = 1.0
 
 
-class Measurement(NamedTuple):
+class Timing(NamedTuple):
     seconds: float
     cartpole_seconds: float
     peak_bytes: int
@@ -48,7 +48,7 @@ class Clock:
             if terminated or truncated:
                 self.cartpole.reset()
 
-    def measure(self, call: Callable[[], object]) -> Measurement:
+    def measure(self, call: Callable[[], object]) -> Timing:
         """The peak is the whole process's resident memory, sampled while the call runs."""
         process, done, sizes = psutil.Process(), threading.Event(), [0]
 
@@ -63,4 +63,4 @@ class Clock:
         finally:
             done.set()
         cartpole = median_seconds(self._play, 0.02) / self.STEPS
-        return Measurement(seconds, cartpole, max(sizes[0], process.memory_info().rss))
+        return Timing(seconds, cartpole, max(sizes[0], process.memory_info().rss))
