@@ -8,6 +8,7 @@ import numpy as np
 from polar_env import Scenario, budgets
 from polar_env.arrays import TINY, Channels, Complex, PerUser, Real, rows_within, squared
 from polar_env.model.components import components_of
+from polar_env.model.equivalent import EquivalentProblem
 from polar_env.model.polarization import Fixed
 
 MOST_SNR = 1e10
@@ -28,6 +29,13 @@ class Estimate(NamedTuple):
     def single_variance(self) -> PerUser | None:
         """For a solver that plans for a white error: the one that sets a user's margins."""
         return self.variance if self.own_variance is None else self.own_variance
+
+    def for_plain(self, problem: EquivalentProblem) -> "Estimate":
+        """The same estimate, of the plain problem's channels."""
+        mean, *variances = self
+        known = not problem.original.observes_estimate
+        scaled = (None if known or each is None else problem.variance(each) for each in variances)
+        return Estimate(problem.channels(mean), *scaled)
 
 
 def observed_axes(scenario: Scenario) -> Complex:

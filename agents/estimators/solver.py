@@ -73,9 +73,7 @@ class PlainSolver(EstimatingSolver):
         self.plain = self.problem.scenario
 
     def solve(self, channels: Channels) -> Design:
-        mean, *variances = self.estimate(channels)
-        variances = [None if each is None else self.problem.variance(each) for each in variances]
-        return self.problem.design(self.solve_plain(Estimate(self.problem.channels(mean), *variances)))
+        return self.problem.design(self.solve_plain(self.estimate(channels).for_plain(self.problem)))
 
     @abstractmethod
     def solve_plain(self, estimate: Estimate) -> Design:

@@ -71,7 +71,7 @@ class Kalman(DriftPlusPenalty):
         if not self._parts.layout.sets_pilots:
             return super().actions(estimate, prices)
         problem, users = self.problem, slice(-self.scenario.num_users, None)
-        plain = self.plain_estimate(estimate)
+        plain = estimate.for_plain(problem)
         design = best = best_design(self.search, plain, prices)
         if self._search_at_base_station:
             receive, sounded = components_of(problem.scenario).user_polarization, self._pilot_phases[..., users, :]

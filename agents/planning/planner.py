@@ -170,15 +170,7 @@ class LookaheadPlanner(Planner):
 
     def actions(self, estimate: Estimate, prices: Prices | None) -> Actions:
         """The best actions under these prices."""
-        return self.problem.action(best_design(self.search, self.plain_estimate(estimate), prices))
-
-    def plain_estimate(self, estimate: Estimate) -> Estimate:
-        """An estimate of the scenario's channels as one of the search's."""
-        mean, *variances = estimate
-        known = not self.scenario.observes_estimate
-        return Estimate(
-            self.problem.channels(mean), *(None if known or v is None else self.problem.variance(v) for v in variances)
-        )
+        return self.problem.action(best_design(self.search, estimate.for_plain(self.problem), prices))
 
     @abstractmethod
     def price_curves(self, reserves: Reserves, channels: Channels, error: PerUser) -> PriceCurves:
