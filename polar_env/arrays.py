@@ -3,7 +3,7 @@
 Everything else goes through `namespace`, so each formula is written once. The types are NumPy's, so that mypy
 checks the formulas, real against complex included; a torch tensor may stand in wherever a docstring says so.
 Torch is imported only when a tensor arrives. In a shape, K counts users, N antennas, and ... is any batch.
-The spelling under `compiled_as` serves compiled kernels, which work on one number at a time.
+The spelling under `compiled_as` serves compiled kernels, which work on one number or one matrix at a time.
 """
 
 from functools import lru_cache
@@ -105,6 +105,7 @@ def _ones(size: int, dtype: np.dtype[Any]) -> Array:
     return np.ones(size, dtype)
 
 
+@compiled_as(lambda x: x.sum(axis=1))
 def total(x: Array) -> Array:
     """The sum over the last axis. NumPy reduces a short axis several times faster as a product."""
     if not isinstance(x, np.ndarray):
@@ -146,6 +147,7 @@ def stacked(*arrays: Array) -> Array:
     return np.array(arrays) if isinstance(arrays[0], np.ndarray) else namespace(arrays[0]).stack(arrays)
 
 
+@compiled_as(lambda x: np.diag(x))
 def diagonal(x: Array) -> Array:
     return x.diagonal(0, -2, -1)
 
@@ -155,6 +157,7 @@ def _masks(size: int, dtype: np.dtype[Any]) -> tuple[Array, Array]:
     return np.eye(size, dtype=dtype), 1 - np.eye(size, dtype=dtype)
 
 
+@compiled_as(lambda x: np.eye(len(x)))
 def identity(x: Array) -> Array:
     """The identity matrix that goes with the square matrices `x`."""
     if isinstance(x, np.ndarray):
@@ -162,6 +165,7 @@ def identity(x: Array) -> Array:
     return namespace(x).eye(x.shape[-1], dtype=x.dtype, device=x.device)
 
 
+@compiled_as(lambda x: x * (1 - np.eye(len(x))))
 def off_diagonal(x: Array) -> Array:
     """`x` with its diagonal zeroed."""
     return x * (_masks(x.shape[-1], x.dtype)[1] if isinstance(x, np.ndarray) else 1 - identity(x))

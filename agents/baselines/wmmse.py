@@ -20,7 +20,6 @@ from polar_env.arrays import (
     PerUser,
     Real,
     diagonal,
-    identity,
     off_diagonal,
     squared,
     total,
@@ -29,7 +28,7 @@ from polar_env.closed_forms.beams import MAX_LOADING, complete, mixing_matrix, r
 from polar_env.closed_forms.estimation_error import expected_excess, margin, with_error
 from polar_env.closed_forms.phases import row_parts
 from polar_env.closed_forms.split import concave_split
-from polar_env.compiling import compiled_as, inlined, kernel
+from polar_env.compiling import inlined, kernel
 from polar_env.model.components import components_of
 from polar_env.model.link import with_csi_loss
 from polar_env.model.receivers import PowerSplitting
@@ -46,10 +45,6 @@ DEAR = 0.5
 """Harvesting is dear once the users' prices for it add up to this share of its penalty."""
 CURVE_POINTS, SPLIT_ZOOMS = 2048, 4
 
-compiled_as(lambda x: x.sum(axis=1))(total)
-compiled_as(lambda x: np.diag(x))(diagonal)
-compiled_as(lambda x: np.eye(len(x)))(identity)
-compiled_as(lambda x: x * (1 - np.eye(len(x))))(off_diagonal)
 _split_rate: Any = PowerSplitting.rates
 """The model's formula. Compiled code has no receiver object, so `Demands` stands in for one."""
 
