@@ -247,9 +247,11 @@ def test_stored_results_open_whatever_their_settings_and_save_again():
     pd.testing.assert_frame_equal(Results.load("new").summary, old.summary)
 
 
-def test_format_versions_2_and_3_open_whole():
-    for name in ("results-v2", "results-v3", "results-sequential-v2"):
+def test_format_versions_2_to_4_open_whole_and_save_again():
+    for name in ("results-v2", "results-v3", "results-sequential-v4", "results-sequential-v2"):
         results = Results.load(DATA / "formats" / name)
+        results.save(name, figures=False)
+        assert str(Results.load(name)) == str(results)
         for table, found in (("summary", results.summary), ("episodes", results.episodes)):
             stored = pd.read_csv(DATA / "formats" / name / f"{table}.csv").select_dtypes("number").dropna(axis=1)
             np.testing.assert_allclose(found[stored.columns].astype(float), stored, rtol=1e-6, atol=1e-12)

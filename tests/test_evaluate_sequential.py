@@ -1,7 +1,10 @@
 """Evaluation on scenarios with slots."""
 
 import tracemalloc
+from collections import deque
+from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -12,6 +15,7 @@ from scipy import stats
 import agents
 import polar_env
 from polar_env import InputError, Results, Scenario, evaluate
+from polar_env.data.rollout import Rollout
 from polar_env.evaluation import figure, recorder, rollout
 from polar_env.evaluation.episodes import EvaluationEpisodes
 from polar_env.model.encoding import action_size, observation_size
@@ -67,6 +71,50 @@ def test_the_means_are_those_of_the_env_on_the_same_traces():
     assert (expected.max() != 0).all()
     interval = stats.ttest_1samp(expected["reward"], 0).confidence_interval()
     assert results.summary[["reward_low", "reward_high"]].iloc[0].tolist() == pytest.approx(list(interval), rel=1e-3)
+
+
+def first_in_first_out(arrivals, rates, room):
+    """One user's parcels of data, as (amount, delay): those delivered, those dropped, and those left at the end."""
+    queue, delivered, dropped = deque(), [], []
+    for slot, (arrived, rate) in enumerate(zip(arrivals, rates, strict=True)):
+        queue.append([arrived, slot])
+        excess = sum(amount for amount, _ in queue) - rate - room
+        for end, most, taken in ((0, rate, delivered), (-1, excess, dropped)):
+            while queue and most > 0:
+                amount = min(most, queue[end][0])
+                taken.append((amount, slot - queue[end][1]))
+                queue[end][0], most = queue[end][0] - amount, most - amount
+                if not queue[end][0]:
+                    del queue[end]
+    return delivered, dropped, [(amount, len(rates) - slot) for amount, slot in queue]
+
+
+@pytest.mark.parametrize("name", ["rzf", "random"])
+def test_delivered_data_and_its_delay_are_those_of_first_in_first_out_queues(name):
+    scenario = SHORT.replace(slots=30, buffer_slots=3, rate_threshold=(0, 7, 20))
+    found = evaluate({name: agents.make(name, scenario)}, scenario, 4).episodes
+    episodes = EvaluationEpisodes(scenario, 4, 0)
+    steps = list(Rollout(episodes.traces(next(episodes.groups()))).play(agents.make(name, scenario).act))
+    arrivals, rates = np.array([(step.slot.arrivals, step.outcome.rates) for step in steps]).transpose(1, 2, 3, 0)
+    for row, arrived, sent in zip(found.itertuples(), arrivals, rates, strict=True):
+        users = map(first_in_first_out, arrived, sent, 3 * scenario.rate_thresholds)
+        delivered, dropped, left = (np.array([*chain(*parcels)]) for parcels in zip(*users, strict=True))
+        amounts, delays = np.concatenate([delivered, left]).T
+        assert row.delivered_data == pytest.approx(delivered[:, 0].sum() / 30, rel=1e-5)
+        assert row.delay_slots == pytest.approx(np.average(delays, weights=amounts), rel=1e-5)
+        assert row.drop_rate == pytest.approx(dropped[:, 0].sum() / arrived.sum(), rel=1e-5)
+        assert min(row.delay_slots, row.drop_rate, left[:, 0].sum()) > 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "delay"), [({}, (6 + 5) / 2), ({"buffer_slots": 0}, 0), ({"rate_threshold": 0, "buffer_slots": 0}, 0)]
+)
+def test_the_delay_of_an_agent_that_sends_nothing(changes, delay):
+    """The first two slots' data fills the queue, and waits to the end."""
+    scenario = Scenario.load("office", **{"slots": 6, "buffer_slots": 2} | changes)
+    silent = SimpleNamespace(act=lambda observation: np.zeros(172))
+    (row,) = evaluate({"silent": silent}, scenario, 2).rows
+    assert (row["delivered_data"], row["delay_slots"]) == (0, delay)
 
 
 def test_a_policy_meets_whole_episodes_in_order_whatever_the_batches():
@@ -147,7 +195,7 @@ def test_the_command_saves_and_plots_the_first_episode(cli):
         "evaluate --scenario office --slots 6 --episodes 3 --out out --agents rzf mine.py:Counts"
     )
     assert status == 1 and "Counts failed in episode 1, slot 4" in errors
-    assert "unmet" in output and "dropped" in output and "bound" not in output
+    assert all(word in output for word in ("unmet", "dropped", "delivered", "delay")) and "bound" not in output
     assert Path("out/episode.pdf").read_bytes().startswith(b"%PDF")
     results = Results.load("out")
     history = results.first_episodes["rzf"]

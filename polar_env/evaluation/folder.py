@@ -32,7 +32,7 @@ from polar_env.storage import (
     writing_folder,
 )
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 KIND = "evaluate"
 FILES = (
     *("summary.csv", "episodes.csv", "seeds.csv", "first-episode.csv", "table.tex", "table-caption.tex", "record.json"),
@@ -41,6 +41,7 @@ FILES = (
 """All that a folder may hold, apart from designs."""
 _CSV_NUMBER_BYTES = 18
 _VERSION_1_FILES = ("summary.csv", "episodes.csv", "figure.png", "speed.png")
+_METRICS_SINCE_VERSION_4 = {"delivered_data", "delay_slots"}
 
 
 def holding(folder: Path, overwrite: bool) -> AbstractContextManager[None]:
@@ -137,7 +138,8 @@ def _stored_specs(
     metrics, users = Outcome.specs(scenario, runs, episodes)
     if "rate_0" not in header:  # Format version 1 has five metrics, and nothing for each user.
         return {name: spec for name, spec in metrics.items() if name in header}, {}
-    return metrics, users
+    absent = _METRICS_SINCE_VERSION_4.difference(header)
+    return {name: spec for name, spec in metrics.items() if name not in absent}, users
 
 
 def _tables(results: ResultsData) -> Iterator[tuple[str, Content]]:

@@ -39,6 +39,8 @@ METRICS = {
     "fairness": Metric("Fairness (Jain's index)", unpenalised=True),
     "drop_rate": Metric("Dropped data (% of arrivals)", share=True, sequential_only=True),
     "outage_rate": Metric("Unmet energy (% of demand)", share=True, sequential_only=True),
+    "delivered_data": Metric("Delivered data (bit/s/Hz)", unpenalised=True, sequential_only=True),
+    "delay_slots": Metric("Mean delay (slots)", unpenalised=True, sequential_only=True),
 }
 """Each is one number an episode. On a sequential scenario it is a mean over the episode's slots."""
 
@@ -59,7 +61,7 @@ def metrics_of(scenario: ScenarioLike) -> list[str]:
     """The names of the metrics that a scenario has.
 
     >>> sorted(set(metrics_of("office")) - set(metrics_of("indoor")))
-    ['drop_rate', 'outage_rate']
+    ['delay_slots', 'delivered_data', 'drop_rate', 'outage_rate']
     """
     sequential = Scenario.load(scenario).sequential
     return [name for name, metric in METRICS.items() if sequential or not metric.sequential_only]
@@ -82,6 +84,35 @@ def measure_slot(scenario: Scenario, score: Score, rate_missed: Array, harvest_m
         "energy_outage": harvest_missed.sum(-1) / users_with(scenario.harvest_thresholds_w),
     }
     return Measures(metrics, {name: getattr(score, name) for name in USER_COLUMNS})
+
+
+class QueueTotals:
+    """The data that has passed through the queues of a batch of episodes, summed over users and slots.
+
+    Queues are first in, first out, and a full one drops its newest data, which has not waited. So by Little's law the
+    sum of the queues after each slot is the whole delay of the data that was not dropped. What is still queued at the
+    end counts as leaving in the next slot, so that starving a user does not shorten the delay.
+    """
+
+    def __init__(self) -> None:
+        self._queue = self._arrived = self._dropped = self._delivered = self._waited = np.zeros(1)
+
+    def add(self, arrivals: Array, settled: Score) -> None:
+        """Count one slot. `arrivals` is [episodes, K]."""
+        self._arrived = self._arrived + arrivals.sum(-1)
+        self._dropped = self._dropped + settled.dropped.sum(-1)
+        self._delivered = self._delivered + np.minimum(self._queue + arrivals, settled.rates).sum(-1)
+        self._waited = self._waited + settled.queue.sum(-1)
+        self._queue = settled.queue
+
+    def metrics(self, slots: int) -> dict[str, Array]:
+        """Each is 0 for an episode without data."""
+        accepted = self._delivered + self._queue.sum(-1)
+        return {
+            "drop_rate": self._dropped / (self._arrived + (self._arrived == 0)),
+            "delivered_data": self._delivered / slots,
+            "delay_slots": self._waited / (accepted + (accepted == 0)),
+        }
 
 
 def users_with(thresholds: Array) -> int:

@@ -25,7 +25,7 @@ class Outcome:
     """
 
     metrics: dict[str, Array]
-    """By the names of `METRICS`, each [training runs, episodes]. Results of format version 1 hold five of them."""
+    """By the names of `METRICS`, each [training runs, episodes]. Results of earlier format versions hold fewer."""
     users: dict[str, Array] = field(default_factory=dict)
     """`rates` in bit/s/Hz and `harvested_w`, each float32 [training runs, episodes, K]."""
     timing: Array = field(default_factory=lambda: np.zeros(4))

@@ -8,7 +8,7 @@ from polar_env.arrays import Array, squared
 from polar_env.data.rollout import Rollout
 from polar_env.data.traces import Traces
 from polar_env.evaluation.agent_handle import AgentHandle, Place
-from polar_env.evaluation.metrics import Measures, fairness, measure_slot, users_with
+from polar_env.evaluation.metrics import Measures, QueueTotals, fairness, measure_slot, users_with
 from polar_env.model.encoding import Design, design_from_action
 from polar_env.model.scenario import Scenario
 from polar_env.model.thresholds import FEASIBILITY_TOLERANCE
@@ -40,13 +40,13 @@ def measure_episodes(
         `gain_db`, `battery` and `queue` [slots, K], the last two as they are after the slot.
     """
     handle.reset(place)
-    scenario, arrived, sums, history = traces.scenario, 0.0, Measures({}, {}), []
+    scenario, queues, sums, history = traces.scenario, QueueTotals(), Measures({}, {}), []
 
     def policy(observations: Array) -> Array | Design:
         return decide(handle, scenario, observations, place._replace(slot=traces.taken - 1), kept)
 
     for index, (slot, _, settled) in enumerate(Rollout(traces).play(policy)):
-        arrived += slot.arrivals.sum(-1)
+        queues.add(slot.arrivals, settled)
         dropping = settled.dropped > FEASIBILITY_TOLERANCE * scenario.rate_thresholds
         measures = measure_slot(scenario, settled, dropping, settled.outage > FEASIBILITY_TOLERANCE)
         for totals, values in zip(sums, measures, strict=True):
@@ -57,6 +57,6 @@ def measure_episodes(
             history.append((settled.reward[0], gain_db, settled.battery[0].copy(), settled.queue[0].copy()))
     metrics, users = ({name: total / scenario.slots for name, total in totals.items()} for totals in sums)
     metrics["fairness"] = fairness(scenario, users["rates"])
-    metrics["drop_rate"] = sums.metrics["rate_shortfall"] / (arrived + (arrived == 0))
+    metrics |= queues.metrics(scenario.slots)
     metrics["outage_rate"] = metrics["harvest_shortfall"] / users_with(scenario.harvest_thresholds_w)
     return Measures(metrics, users), dict(zip(HISTORY_COLUMNS, map(np.array, zip(*history, strict=True)), strict=False))

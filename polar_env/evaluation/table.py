@@ -25,9 +25,13 @@ _SEQUENTIAL_DETAILS = {
     "harvested_w": "harvested\npower, {unit}",
     "energy_outage": "slots in\noutage %",
     "outage_rate": "unmet\nenergy %",
+    "fairness": "fairness",
+}
+_QUEUES = {
+    "delivered_data": "delivered\ndata",
+    "delay_slots": "delay,\nslots",
     "rate_outage": "slots with\ndrops %",
     "drop_rate": "dropped\ndata %",
-    "fairness": "fairness",
 }
 _OTHER_OBJECTIVE = {"objective": "objective", "transmit_w": "transmit\npower, {unit}"}
 
@@ -42,6 +46,7 @@ def as_text(results: ResultsData) -> str:
         outcomes = zip(rows, _cells(rows, _OUTCOMES), strict=True)
         lines += _table([cells | _speed(row) | _against_reference(row) for row, cells in outcomes])
         lines += ["", *_table(_cells(rows, details)), ""]
+        lines += [*_table(_cells(rows, _QUEUES)), ""] if sequential else []
     if results.run_rows:
         lines += [*_table(_cells(results.run_rows, _OUTCOMES)), ""]
     lines += [*_bounds(results), *_timing(rows), *remarks(rows, results.reference)]
@@ -52,7 +57,7 @@ def as_latex(results: ResultsData) -> dict[str, bytes]:
     """The main columns as `table.tex`, and its caption, by file name. Each training run has a row under its agent's."""
     rows, sequential = results.rows, results.scenario.sequential
     second = "objective" if _has_other_objective(rows) else "sum_rate"
-    last = ["outage_rate", "drop_rate"] if sequential else ["feasible", "harvested_w"]
+    last = ["outage_rate", "drop_rate", "delivered_data", "delay_slots"] if sequential else ["feasible", "harvested_w"]
     shown = [Quantity.of(name, rows) for name in ("reward", "gap_to_reference", second, *last) if name in rows[0]]
     body = []
     for row in rows:
