@@ -1,10 +1,10 @@
 """`multistart` away from the presets: at the edges, against every other solver, and on fields it never heard of."""
 
-import json
 import runpy
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,23 +12,42 @@ from helpers import DATA, ROOT, WithFeederLoss, played, random_problem, score_fe
 
 import agents
 import polar_env
+from agents.experiments.specs import Spec
 from agents.optimiser import Prices, Search
 from agents.optimiser.constants import constant_rule
 from agents.optimiser.search import new_trace, quick_effort
 from polar_env import InputError, Scenario, sample_channels
 
 STRESS = runpy.run_path(str(ROOT / "scripts" / "stress_search.py"))
-EDGES = ("textbook", "close-users", "overloaded", "saturated", "at-the-ceiling", "one-bit", "two-bits")
+GAPS = runpy.run_path(str(ROOT / "scripts" / "gaps.py"))
+EDGES = dict.fromkeys(("textbook", "close-users", "overloaded", "at-the-ceiling"), 32)
+EDGES |= {"saturated": 16, "one-bit": 16, "two-bits": 8}
 
 
-@pytest.mark.parametrize("name", EDGES)
+@pytest.mark.parametrize(("name", "draws"), EDGES.items())
 @pytest.mark.parametrize(("agent", "most"), [("multistart", 0.003), ("unrolled-gnn", 0.02)])
-def test_near_the_best_known_designs_at_the_edges(agent, most, name):
-    with np.load(DATA / "edge-problems.npz") as saved:
-        known = {key.split(".")[1]: saved[key] for key in saved.files if key.startswith(f"{name}.")}
-    scenario = Scenario.load(str(known["scenario"]), **json.loads(str(known["overrides"])))
-    lost = known["reward"] - played(agents.make(agent, scenario), scenario, known["channels"]).reward
-    assert lost.mean() / (2 * known["objective"] - known["reward"]).mean() < most
+def test_near_the_best_known_designs_at_the_edges(agent, most, name, draws):
+    assert GAPS["measure"](Spec.parse(agent), name, draws)[0] < most
+
+
+def test_the_table_of_gaps_takes_any_agent_and_gives_no_mean_to_one_that_skips_a_set(capsys):
+    Path("mine.py").write_text(
+        "import agents\n"
+        "def make(scenario):\n"
+        "    return agents.make('zf', scenario) if scenario.objective != 'min-rate' else None\n"
+    )
+    GAPS["main"](["--agents", "rzf", "mine.py:make", "--sets", "indoor", "problems"])
+    output, errors = capsys.readouterr()
+    rows = {line[:24].strip(): line[24:].split() for line in output.splitlines()}
+    with np.load(DATA / "best-rewards/presets/indoor.npz") as known:
+        own = played(agents.make("rzf", "indoor"), "indoor", known["channels"])
+        assert rows["indoor"][:2] == [
+            f"{1 - own.reward.sum() / known['reward'].sum():.2%}",  # Those designs pay no penalty.
+            f"({own.feasible.mean():.0%})",
+        ]
+    gaps = [float(cells[0].rstrip("%")) for cells in list(rows.values())[2:]]
+    assert gaps[10:] == pytest.approx([np.mean(gaps[:10]), max(gaps[:10])], abs=0.01)
+    assert rows["PROBLEMS: MEAN"][1] == "n/a" and "mine.py:make on min-rate: failed" in errors
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
