@@ -95,7 +95,8 @@ class QueueTotals:
     """
 
     def __init__(self) -> None:
-        self._queue = self._arrived = self._dropped = self._delivered = self._waited = np.zeros(1)
+        self._queue: Array = np.zeros(1)
+        self._arrived = self._dropped = self._delivered = self._waited = np.zeros(1)
 
     def add(self, arrivals: Array, settled: Score) -> None:
         """Count one slot. `arrivals` is [episodes, K]."""
