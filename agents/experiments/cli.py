@@ -14,6 +14,7 @@ COMMANDS = {
     "evaluate": "compare agents and your own policies on the same draws",
     "train": "train an agent's weights",
     "sweep": "evaluate agents over a grid of scenario fields, and plot it",
+    "suite": "score agents on seven frozen tasks",
     "reproduce": "make the paper's figures, and further studies",
     "channels": "write a file of channel draws",
     "benchmark": "time every feature against CartPole-v1",
@@ -34,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         print(
-            "interrupted; train and reproduce resume when they are run again, and so does sweep with --resume",
+            "interrupted; train and reproduce resume when they are run again, and so do sweep and suite with --resume",
             file=sys.stderr,
         )
         return 130

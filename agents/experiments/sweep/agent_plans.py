@@ -67,12 +67,16 @@ class _Imported(NamedTuple):
     """Those that the class or function takes after the scenario."""
 
 
-def agent_plans(sweep: Sweep, specs: list[Spec]) -> list[list[AgentPlan]]:
+def agent_plans(sweep: Sweep, specs: list[Spec], memo: dict[str | None, _Imported]) -> list[list[AgentPlan]]:
     """Each agent's part at each point. A user's file is imported, in another process, to see what it is and uses."""
     for spec in (spec for spec in specs if spec.is_designs):
         raise InputError(f"{spec.target} holds designs for one scenario; score it with evaluate")
-    imported = cache(partial(_import_apart, sweep))
     found = cache(partial(UserCode.find, plugins=sweep.plugin, include=sweep.include))
+
+    def imported(target: str | None) -> _Imported:
+        if target not in memo:
+            memo[target] = _import_apart(sweep, target)
+        return memo[target]
 
     @cache
     def plan(index: int, *options: tuple[str, str]) -> AgentPlan:

@@ -15,7 +15,7 @@ from distributed.comm import CommClosedError
 from agents.experiments.options import progress_bar
 from agents.experiments.sweep.cluster import connect
 from agents.experiments.sweep.input_files import InputFile
-from agents.experiments.sweep.jobs import Files, Job, Supervision, perform
+from agents.experiments.sweep.jobs import Files, Job, Refusal, Supervision, perform
 from agents.experiments.sweep.own_code import own_code
 from agents.experiments.sweep.plan import Plan
 from agents.experiments.sweep.store import WEIGHTS, JobStore
@@ -39,7 +39,10 @@ class _Run(NamedTuple):
 def run_jobs(
     plans: list[Plan], store: JobStore, scheduler: str | None, workers: int | None, resume: bool
 ) -> dict[str, str]:
-    """Do the jobs that cannot be reused. Return, by key, the name and the reason of each that failed."""
+    """Do the jobs that cannot be reused. Return, by key, the name and the reason of each that failed.
+
+    A job that may refuse, and did, has just its `Refusal`.
+    """
     jobs = {key: job for plan in plans for key, job in plan.jobs.items()}
     if not (todo := jobs_to_do(jobs, store, resume)):
         return {}
@@ -129,6 +132,8 @@ def _collect(client: Client, run: _Run, todo: dict[str, Job], store: JobStore) -
                 job, result = pending.pop(future), _result(future)
                 if not isinstance(result, str):
                     store.save(job.key, _sources(job, store), result)
+                elif isinstance(result, Refusal):
+                    failures[job.key] = result
                 elif after not in failures:
                     failures[job.key] = f"{job.name}: {result}"
                     print(f"error: failed job: {failures[job.key]}", file=sys.stderr, flush=True)

@@ -1,6 +1,7 @@
 """The work that a worker does: one training or one evaluation, whose files it returns as bytes."""
 
 import io
+import json
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
@@ -17,13 +18,14 @@ from agents.experiments.console import safe_printing
 from agents.experiments.options import ChannelOptions, use_threads
 from agents.experiments.specs import Spec
 from agents.experiments.sweep.input_files import InputFile, located, unchanged
-from agents.experiments.sweep.store import CURVE, FORMAT_VERSION, OUTCOME, WEIGHTS
+from agents.experiments.sweep.store import CURVE, DESCRIPTION, FORMAT_VERSION, OUTCOME, WEIGHTS
 from agents.experiments.sweep.user_code import UserCode
 from agents.train_by_name import train
 from agents.training.trainer import CURVE_FILE
 from polar_env import ChannelFile, InputError, Scenario, evaluate
 from polar_env.closed_forms.bounds import Bounds
-from polar_env.errors import check_version
+from polar_env.errors import check_version, describe
+from polar_env.evaluation.agent import built
 from polar_env.evaluation.outcome import Outcome
 from polar_env.evaluation.watch import naming_stalls
 
@@ -32,6 +34,12 @@ Files: TypeAlias = dict[str, bytes]
 
 _ONE_AT_A_TIME = threading.Lock()
 """A job owns its process's torch seed and thread count."""
+
+
+class Refusal(str):
+    """Why an agent does not take a scenario: the `InputError` that making or training it raised."""
+
+    __slots__ = ()
 
 
 class ChannelInput(NamedTuple):
@@ -75,6 +83,10 @@ class Job:
     """That of a solver's estimator."""
     after: str | None = None
     """The key of the training whose weights it needs."""
+    may_refuse: bool = False
+    """Whether a `Refusal` is an answer, and not a failure."""
+    describe: Callable[[Any, Path | None], Any] | None = None
+    """From the agent and its weights to what is saved, as JSON, beside its outcome."""
 
     @property
     def inputs(self) -> list[tuple[InputFile, ...]]:
@@ -97,7 +109,7 @@ class Supervision(NamedTuple):
 
 def perform(
     job: Job, weights: bytes | None, contents: Sequence[Sequence[bytes]] | None, supervision: Supervision
-) -> Files:
+) -> Files | Refusal:
     """Do a job. One whose process ends is tried once more, since the system may have killed it.
 
     Args:
@@ -112,7 +124,7 @@ def perform(
 
 def _attempt(
     job: Job, weights: bytes | None, contents: Sequence[Sequence[bytes]] | None, supervision: Supervision
-) -> Files:
+) -> Files | Refusal:
     files = [file for group in job.inputs for file in group]
     with _ONE_AT_A_TIME, safe_printing(), tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
@@ -125,7 +137,7 @@ def _attempt(
         return _supervised(job, partial(_work, job, weights, scratch, scratch / "copies"), supervision)
 
 
-def _supervised(job: Job, work: Callable[[], Files], supervision: Supervision) -> Files:
+def _supervised(job: Job, work: Callable[[], Files | Refusal], supervision: Supervision) -> Files | Refusal:
     if job.code is None:
         return work()
     with (
@@ -135,7 +147,7 @@ def _supervised(job: Job, work: Callable[[], Files], supervision: Supervision) -
         return process.call(check=supervision.check)
 
 
-def _work(job: Job, weights: bytes | None, scratch: Path, copies: Path | None) -> Files:
+def _work(job: Job, weights: bytes | None, scratch: Path, copies: Path | None) -> Files | Refusal:
     use_threads(1)
     spec, checkpoint = job.spec, job.weights and located(job.weights.path, copies)
     if weights is not None:
@@ -151,10 +163,19 @@ def _work(job: Job, weights: bytes | None, scratch: Path, copies: Path | None) -
     scenario, pool = Scenario(**job.scenario), None
     if job.draws:
         pool = job.draws.reading.replace(channels=located(job.draws.file.path, copies)).open_channels(scenario)
+    try:
+        if job.evaluation:
+            agent = spec.build(scenario, job.evaluation.seed, job.device)
+            agent = built(agent, scenario) if job.may_refuse else agent
+        else:
+            files = _train(spec, scenario, pool, job.device, job.recipe or {}, scratch / "run")
+    except InputError as error:
+        if job.may_refuse:
+            return Refusal(describe(error))
+        raise
     if job.evaluation:
-        files = _evaluate(spec, scenario, pool, job.device, job.evaluation)
-    else:
-        files = _train(spec, scenario, pool, job.device, job.recipe or {}, scratch / "run")
+        files = {DESCRIPTION: json.dumps(job.describe(agent, checkpoint)).encode()} if job.describe else {}
+        files |= _evaluate(spec.label, agent, scenario, pool, job.evaluation)
     if job.code:
         job.code.require_all_imports(copies)
     return files
@@ -169,12 +190,12 @@ def _train(
     return {CURVE: (out / CURVE_FILE).read_bytes(), WEIGHTS: weights.read_bytes()}
 
 
-def _evaluate(spec: Spec, scenario: Scenario, pool: ChannelFile | None, device: str, task: Evaluation) -> Files:
-    results = evaluate({spec.label: spec.build(scenario, task.seed, device)}, scenario, channels=pool, **task._asdict())
+def _evaluate(label: str, agent: Any, scenario: Scenario, pool: ChannelFile | None, task: Evaluation) -> Files:
+    results = evaluate({label: agent}, scenario, channels=pool, **task._asdict())
     if results.failures:
-        raise InputError(results.failures[spec.label])
+        raise InputError(results.failures[label])
     buffer, bounds = io.BytesIO(), {name: getattr(results, name) for name in Bounds._fields}
-    np.savez(buffer, format_version=FORMAT_VERSION, **results.outcomes[spec.label].arrays(), **bounds)
+    np.savez(buffer, format_version=FORMAT_VERSION, **results.outcomes[label].arrays(), **bounds)
     return {OUTCOME: buffer.getvalue()}
 
 

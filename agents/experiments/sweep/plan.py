@@ -48,12 +48,16 @@ class Plan:
     reference: str | None
     scenario: Scenario
     """The first agent's, at the first point."""
-    uses_torch: bool
-    """Whether any job of a user's code does."""
+    agents: list[AgentPlan]
     cells: list[Cell] = field(default_factory=list)
     jobs: dict[str, Job] = field(default_factory=dict)
     channel_files: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The record of each reading of a channel file, by its description."""
+
+    @property
+    def uses_torch(self) -> bool:
+        """Whether any job of a user's code does."""
+        return any(agent.uses_torch for agent in self.agents if agent.code)
 
 
 class _Data(NamedTuple):
@@ -62,22 +66,23 @@ class _Data(NamedTuple):
     training: ChannelInput | None
 
 
-def make_plan(sweep: Sweep, optional: Container[str] = ()) -> Plan:
+def make_plan(sweep: Sweep, optional: Container[str] = (), imported: dict[str | None, Any] | None = None) -> Plan:
     """The jobs of a sweep. Settings named in `optional` are let pass even if they have no effect.
+
+    Plans that are given one dict as `imported` import a user's file once between them.
 
     >>> len(make_plan(Sweep(agents=["rzf", "dnn"], train_seeds=[0, 1], vary={"num_users": [2, 3]})).jobs)
     10
     """
     specs, reference = parse_specs(sweep.agents, sweep.reference, pool=True)
-    at_points = agent_plans(sweep, specs)
+    at_points = agent_plans(sweep, specs, {} if imported is None else imported)
     agents = list({id(agent): agent for own in at_points for agent in own}.values())
     points = [sweep.points(own[0].overrides) for own in at_points]
     checks.refuse_idle_fields(sweep, [own[0] for own in at_points], points)
     checks.refuse_idle_settings(sweep, agents, optional)
     convergence = sweep.convergence and any(agent.train_seeds for agent in agents)
     checks.refuse_unplottable(sweep.metric, sweep.x_metric, convergence, checks.measured(points))
-    uses_torch = any(agent.uses_torch for agent in agents if agent.code)
-    plan, data = Plan(sweep, reference, points[0][0], uses_torch), dict[Any, _Data]()
+    plan, data = Plan(sweep, reference, points[0][0], agents), dict[Any, _Data]()
     for index, values in enumerate(_values(sweep, points)):
         by_label, bounding = dict[str, AgentJobs](), dict[Scenario, Job]()
         # The priced bound is slow, so one job computes it for each scenario, and the reference's comes first.

@@ -17,7 +17,7 @@ JOBS = "jobs"
 
 
 class RunOptions(CommandOptions):
-    """The flags that `sweep` and `reproduce` share."""
+    """The flags that `sweep`, `suite` and `reproduce` share."""
 
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Local worker processes, of one thread each; by default one a core."""

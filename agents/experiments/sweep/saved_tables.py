@@ -25,7 +25,7 @@ from polar_env.storage import RECORD_FILE, read_record
 
 FORMAT_VERSION = 3
 TABLES = SUMMARY, SEEDS, CURVES = "summary.csv", "seeds.csv", "curves.csv"
-_NUMBERS = {"iteration", "episodes", "runs", *METRICS}
+_NUMBERS = {"iteration", "episodes", "runs", "score", *METRICS}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[?!]|Err:\d+")
 
 

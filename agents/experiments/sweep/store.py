@@ -10,7 +10,7 @@ from polar_env.errors import check_version
 from polar_env.storage import json_bytes, write_files
 
 FORMAT_VERSION = 3
-MANIFEST, WEIGHTS, CURVE, OUTCOME = ".json", ".safetensors", ".csv", ".npz"
+MANIFEST, WEIGHTS, CURVE, OUTCOME, DESCRIPTION = ".json", ".safetensors", ".csv", ".npz", ".txt"
 
 
 class JobStore:

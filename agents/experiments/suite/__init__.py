@@ -1,0 +1,1 @@
+"""The suite: frozen tasks, and one score over them."""
