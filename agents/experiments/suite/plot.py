@@ -34,7 +34,7 @@ def plot_files(rows: list[Row], version: int, style: StyleFile) -> dict[str, byt
             axes.grid(axis="x", color="0.3", alpha=0.6)
         for row in rows:
             _draw(panels[row["task"]], agents.index(row["agent"]), row, looks[row["agent"]]["color"])
-        figure.supxlabel(f"Score on suite version {version} (0: simple, 1: classical)", size="medium")
+        figure.supxlabel(f"Score, suite version {version}. 0: simple, 1: classical. Pale bars are cut.", size="medium")
         return figure_files(figure, "plot")
 
 
