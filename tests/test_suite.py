@@ -174,7 +174,7 @@ def test_the_python_call_refuses_what_it_cannot_use():
 def test_results_of_format_version_1_are_redrawn_and_newer_ones_refused(cli):
     shutil.copytree(ROOT / "tests/data/formats/suite-v1", "out")
     assert cli("suite --redraw --out out")[0] == 0
-    drawn, table = Path("out/plot.png").read_bytes(), pd.read_csv("out/summary.csv", float_precision="round_trip")
+    drawn, table = Path("out/plot.png").read_bytes(), pd.read_csv("out/summary.csv")
     table.to_csv("out/summary.csv", sep=";", decimal=",", encoding="utf-8-sig", index=False)
     assert cli("suite --redraw --out out")[0] == 0 and Path("out/plot.png").read_bytes() == drawn
     record = json.loads(Path("out/record.json").read_text())

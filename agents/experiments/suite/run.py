@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 class SuiteOptions(RunOptions):
     """The flags of `suite`, and the keywords of `run_suite`."""
 
-    agents: Annotated[list[str], OneOrMore, Field(min_length=1)] = ["rzf"]  # noqa: RUF012
+    agents: Annotated[list[str], Field(min_length=1)] = ["rzf"]  # noqa: RUF012
     """As in evaluate. {task} in an option stands for the task's name, as in net.py:Net,checkpoint=runs/{task}."""
-    tasks: Annotated[list[str], OneOrMore] = Field([], description=f"Some of {', '.join(TASKS)}; by default all.")
+    tasks: list[str] = Field([], description=f"Some of {', '.join(TASKS)}; by default all.")
     train_seeds: Annotated[list[Seed], OneOrMore] = []  # noqa: RUF012
     """Train each agent that needs weights and has no checkpoint on each task, once for each of these."""
     include: Annotated[list[Path], OneOrMore] = []  # noqa: RUF012
@@ -74,14 +74,12 @@ def run_suite(
     """
     import pandas as pd
 
-    tasks = tasks if isinstance(tasks, str) else list(tasks)
-    if not isinstance(agents, Mapping):
-        named = agents if isinstance(agents, str) else list(agents)
-        return pd.DataFrame(run_options(SuiteOptions(agents=named, tasks=tasks, out=out, **settings)))
-    options = SuiteOptions(agents=list(agents), tasks=tasks, out=out, **settings)
-    for name in settings.keys() - {"style"}:
+    named, chosen = ([given] if isinstance(given, str) else list(given) for given in (agents, tasks))
+    options = SuiteOptions(agents=named, tasks=chosen, out=None if out is None else Path(out), **settings)
+    objects = agents if isinstance(agents, Mapping) else None
+    for name in settings.keys() - {"style"} if objects else ():
         raise InputError(f"{name} has no effect on agents that play in this process; name them in a list, as text")
-    return pd.DataFrame(run_options(options, agents))
+    return pd.DataFrame(run_options(options, objects))
 
 
 def run_options(options: SuiteOptions, objects: Mapping[str, Any] | None = None) -> list[Row]:

@@ -113,7 +113,7 @@ def _submit(client: Client, run: _Run, todo: dict[str, Job], store: JobStore) ->
 
 def _collect(client: Client, run: _Run, todo: dict[str, Job], store: JobStore) -> dict[str, str]:
     client.subscribe_topic(run.name, lambda event: print(event[1], file=sys.stderr, flush=True))
-    pending, failures, done = _submit(client, run, todo, store), {}, queue.SimpleQueue[Future]()
+    pending, failures, done = _submit(client, run, todo, store), dict[str, str](), queue.SimpleQueue[Future]()
     for future in pending:
         future.add_done_callback(done.put)
     with progress_bar() as bar:
