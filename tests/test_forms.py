@@ -27,8 +27,10 @@ from polar_env import (
 )
 from polar_env.closed_forms.beams import BeamFamily
 from polar_env.closed_forms.phase_update import antenna_gradients, user_gradients
+from polar_env.envs.forms import per_user, phase_rounds
 from polar_env.envs.forms.compact import CompactView
 from polar_env.envs.forms.per_user import PerUserView
+from polar_env.model.support import Support
 
 OPTIONS = [
     {"objective": "min-rate"},
@@ -63,6 +65,16 @@ def test_the_compact_form_gives_its_released_numbers(preset):
         np.testing.assert_allclose(view.rzf_reward, released[f"{preset}.rzf_reward"], atol=1e-5)
         changes = view.expand(actions) - released[f"{preset}.actions"]
     np.testing.assert_allclose((changes + 1) % 2, 1, atol=1e-5)  # A phase of 0 may be written -1 or 1.
+
+
+@pytest.mark.parametrize("preset", ["paper", "indoor", "dense"])
+def test_the_per_user_form_gives_its_released_numbers(preset):
+    scenario, channels = Scenario.load(preset), best_known(preset)["channels"][:2]
+    view = viewed(PerUserView, scenario, channels)
+    with np.load(DATA / "per-user-form.npz") as released:
+        np.testing.assert_allclose(view.features, released[f"{preset}.features"], atol=1e-5)
+        changes = view.expand(uniform(2, 4 * scenario.num_users)) - released[f"{preset}.actions"]
+    np.testing.assert_allclose((changes + 1) % 2, 1, atol=1e-5)
 
 
 @pytest.mark.parametrize("fields", [each for each in OPTIONS if "estimation_nmse_db" not in each], ids=str)
@@ -332,3 +344,23 @@ def test_the_compiled_expansion_is_the_batched_one(seed):
     view, actions = viewed(CompactView, scenario, channels), 1.2 * uniform(6, 2 * scenario.num_users, seed=seed)
     alone = [view.expand_one(row, action) for row, action in enumerate(actions)]
     np.testing.assert_allclose(alone, view.expand(actions), atol=1e-5)
+
+
+SIZES = [{"num_users": 1}, {"num_users": 7, "antennas_x": 1}, {"antennas_x": 1, "antennas_z": 1}]
+EDGES = [{"harvest_penalty": 0}, {"csi_uncertainty": 0.1}, {"noise_dbm": -130, "decoder_noise_dbm": -130}]
+
+
+@pytest.mark.parametrize("fields", [{}, *OPTIONS, *SIZES, *EDGES], ids=str)
+def test_the_compiled_per_user_form_is_the_plain_one(fields, monkeypatch):
+    scenario = Scenario.load("indoor", **fields)
+    channels = sample_channels(scenario, phase_rounds.DRAWS_TOGETHER + 3, 0)
+    channels[1, 0] = 0
+    actions = 1.2 * uniform(len(channels), 4 * scenario.num_users)
+    view = viewed(PerUserView, scenario, channels)
+    together, alone = view.expand(actions), view.expand_one(2, actions[2])
+    monkeypatch.setattr(phase_rounds, "MOST_PRODUCTS", 0)
+    monkeypatch.setattr(per_user, "SUPPORT", Support())
+    plain = viewed(PerUserView, scenario, channels)
+    np.testing.assert_allclose(view.features, plain.features, atol=1e-5)
+    changes = np.r_[together, [alone]] - plain.expand(actions)[[*range(len(actions)), 2]]
+    np.testing.assert_allclose((changes + 1) % 2, 1, atol=1e-5)

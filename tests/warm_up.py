@@ -15,5 +15,5 @@ def play(env_id, agent):
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(2) as pool:
-        ids = ["PolarSWIPT-Indoor-v0", "PolarSWIPT-Indoor-v0", "PolarSWIPT-Indoor-Compact-v0"]
-        list(pool.map(play, ids, ["multistart", "wmmse", None]))
+        ids = [f"PolarSWIPT-Indoor-{form}v0" for form in ("", "", "Compact-", "PerUser-")]
+        list(pool.map(play, ids, ["multistart", "wmmse", None, None]))

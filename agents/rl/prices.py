@@ -10,7 +10,7 @@ from agents.planning.planner import priced_actions
 from agents.planning.prices import slot_prices
 from polar_env import Scenario
 from polar_env.arrays import Array, off_diagonal
-from polar_env.closed_forms.beams import rzf_family
+from polar_env.closed_forms.beams import BeamFamily, gram_of, rzf_weight
 from polar_env.closed_forms.split import needed_input_w
 from polar_env.envs.forms.features import (
     Standing,
@@ -64,8 +64,8 @@ class PriceView(View):
         super().__init__(scenario, observations)
         self.observations = observations.astype(np.float64)
         (*_, rows), error_w = planned(self.problem, observations)
-        scenario = self.problem.scenario
-        family = rzf_family(scenario, rows, error_w)
+        scenario, gram = self.problem.scenario, gram_of(rows)
+        family = BeamFamily.of_gram(gram, rzf_weight(scenario, error_w))
         of_users = [
             *Standing.of(scenario, family, at_equal_powers(scenario, rows, family)),
             log(family.own_w / (needed_input_w(scenario) + 1e-60) / scenario.num_users),
@@ -73,7 +73,7 @@ class PriceView(View):
             *demands(scenario),
             *reserves(scenario, observations),
         ]
-        self.features = self.layout.flat(of_users, [off_diagonal(squared_correlations(rows, family))])
+        self.features = self.layout.flat(of_users, [off_diagonal(squared_correlations(gram))])
 
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:

@@ -59,6 +59,11 @@ def rzf_beams(h: Rows, weights: PerUser | float, powers_w: PerUser | float = 1.0
     return cast(with_powers(directions, powers_w), xp.result_type(h.dtype, xp.complex64))
 
 
+def gram_of(rows: Rows) -> Complex:
+    """Γ = XXᴴ."""
+    return rows @ rows.conj().mT
+
+
 def mixing_matrix(gram: Complex, weights: PerUser | float) -> Complex:
     """M = (I + diag(λ)Γ)⁻¹, for Γ = XXᴴ and rows X = hᴴ. Regularised beams are the columns of XᴴM."""
     most = MAX_LOADING / (constant(diagonal(gram).real) + TINY)
@@ -89,7 +94,11 @@ class BeamFamily(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, weights: PerUser | float) -> "BeamFamily":
         """For rows [..., K, N] and beam weights λ [..., K] in 1/W."""
-        gram = rows @ rows.conj().mT
+        return cls.of_gram(gram_of(rows), weights)
+
+    @classmethod
+    def of_gram(cls, gram: Complex, weights: PerUser | float) -> "BeamFamily":
+        """For Γ [..., K, K], which several families can share."""
         own_w, mixing = diagonal(gram).real + TINY, mixing_matrix(gram, weights)
         response, own_mixing = gram @ mixing, abs(diagonal(mixing).real)
         return cls(mixing, response, own_w, own_mixing, abs(diagonal(response).real) / own_mixing + TINY)

@@ -77,7 +77,7 @@ class Ports(NamedTuple):
     def rows(self, differences: Real) -> Rows:
         """X for phase differences [..., N + K], antennas first."""
         e, q = self._by_end(phasor(-differences))
-        return between_ports((1, e), self, (1, q))  # type: ignore[arg-type]
+        return self.vv + self.vh * q + e * (self.hv + self.hh * q)
 
     def parts(self, phasors: Complex) -> tuple[Rows, Rows, Rows]:
         """`row_parts` for phasors [..., N + K]."""

@@ -6,16 +6,17 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from polar_env.arrays import Array
-from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
+from polar_env.closed_forms.beams import BeamFamily, complete, gram_of, rzf_weight
 from polar_env.closed_forms.phases import design_phases
-from polar_env.envs.forms.compact_kernel import SUPPORT, fill_action, user_terms
 from polar_env.envs.forms.features import (
     Standing,
     at_equal_powers,
     planned,
     squared_correlations,
 )
+from polar_env.envs.forms.kernels import SUPPORT, fill_action, user_terms
 from polar_env.envs.forms.view import View, bounded, feature_box
+from polar_env.model.components import components_of
 from polar_env.model.encoding import Design, action_from_design, action_layout
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
@@ -46,12 +47,13 @@ class CompactView(View):
         if scenario.estimation_nmse_db is not None:  # This form takes such an estimate as true.
             self.rows, self._allowed_w = self.rows * (1 + 10 ** (scenario.estimation_nmse_db / 10)), None
         scenario = self.problem.scenario
-        family = rzf_family(scenario, self.rows, self._allowed_w)
+        gram = gram_of(self.rows)
+        family = BeamFamily.of_gram(gram, rzf_weight(scenario, self._allowed_w))
         order, draws = np.argsort(-family.own_w, axis=1, kind="stable"), np.arange(len(observations))[:, None]
         self.ranks = np.argsort(order, axis=1)
         """Each user's place in the sorted order, [n, K]."""
         first, second = np.triu_indices(scenario.num_users, 1)
-        overlaps = 2 * np.sqrt(squared_correlations(self.rows, family)[draws, order[:, first], order[:, second]])
+        overlaps = 2 * np.sqrt(squared_correlations(gram)[draws, order[:, first], order[:, second]])
         received = at_equal_powers(scenario, self.rows, family)
         standing = [feature[draws, order] for feature in Standing.of(scenario, family, received)]
         self.features = bounded(np.concatenate([*standing, overlaps], axis=1))
@@ -93,4 +95,4 @@ class CompactView(View):
         scenario = self.problem.scenario
         if self._allowed_w is not None or SUPPORT.lacks(scenario):
             return None
-        return (POWER_RANGE, WEIGHT_RANGE, rzf_weight(scenario)), user_terms(scenario)
+        return (POWER_RANGE, WEIGHT_RANGE, rzf_weight(scenario)), user_terms(components_of(scenario))

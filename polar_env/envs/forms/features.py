@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polar_env.arrays import Array, squared
+from polar_env.arrays import TINY, Array, diagonal, squared
 from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, unit_beams
 from polar_env.closed_forms.estimation_error import error_power_w, expected_powers
 from polar_env.closed_forms.levels import ReceivedPowers
 from polar_env.closed_forms.phases import Aligned, aligned, design_phases
 from polar_env.closed_forms.split import needed_input_w
-from polar_env.envs.forms.compact_kernel import SUPPORT, searched_splits, user_terms
+from polar_env.envs.forms.kernels import SUPPORT, searched_splits, user_terms
 from polar_env.model.components import components_of
 from polar_env.model.dynamics import storage_from_observation
 from polar_env.model.encoding import Design, channels_from_observation
@@ -58,10 +58,10 @@ class Standing(NamedTuple):
         )
 
 
-def squared_correlations(rows: Array, family: BeamFamily) -> Array:
-    """|x_k x_jᴴ|² / (‖x_k‖²‖x_j‖²), [n, K, K]."""
-    unit: Array = rows / np.sqrt(family.own_w)[..., None]
-    return squared(unit @ unit.conj().mT)
+def squared_correlations(gram: Array) -> Array:
+    """|Γ_kj|² / (Γ_kk Γ_jj), [n, K, K]."""
+    own_w = diagonal(gram).real + TINY
+    return squared(gram) / (own_w[:, None] * own_w[..., None])
 
 
 def demands(scenario: Scenario) -> list[Array]:
@@ -105,5 +105,5 @@ def rzf_design(scenario: Scenario, start: Aligned, error_w: Array | None) -> Des
     beams = unit_beams(directions, 1.0)
     signal_w, others_w, deviations = expected_powers(scenario, rows, beams, error_w)
     assert deviations is not None
-    splits = searched_splits(signal_w, others_w, deviations.sinr, deviations.received, user_terms(scenario))
+    splits = searched_splits(signal_w, others_w, *deviations, user_terms(components_of(scenario)))
     return Design(beams * scenario.max_power_w**0.5, design_phases(scenario, differences, tilts), splits)

@@ -1,15 +1,17 @@
 """The per-user form: each user's power, beam weight, split and polarization phase."""
 
 import math
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from polar_env.arrays import TINY, Array, diagonal, off_diagonal, phasor, squared, total
-from polar_env.closed_forms.beams import BeamFamily, complete, rzf_family, rzf_weight
-from polar_env.closed_forms.phase_update import antenna_gradients, updated, user_gradients
-from polar_env.closed_forms.phases import Ports
+from polar_env.arrays import TINY, Array, clip, diagonal, off_diagonal, phasor, squared, total
+from polar_env.closed_forms.beams import BeamFamily, complete, gram_of, rzf_weight
+from polar_env.closed_forms.phase_update import user_gradients
+from polar_env.closed_forms.phases import Ports, design_phases
 from polar_env.closed_forms.split import needed_input_w, split_hinges
+from polar_env.envs.episodes import rows_of
 from polar_env.envs.forms.features import (
     Standing,
     at_equal_powers,
@@ -19,11 +21,13 @@ from polar_env.envs.forms.features import (
     reserves,
     squared_correlations,
 )
+from polar_env.envs.forms.kernels import SUPPORT, beams_and_splits, user_terms
+from polar_env.envs.forms.phase_rounds import after_rounds, settable
 from polar_env.envs.forms.view import GraphLayout, View
 from polar_env.model.components import components_of
+from polar_env.model.encoding import Design
 from polar_env.model.link import received_w
 from polar_env.model.objectives import LEAST_POWER_SHARE
-from polar_env.model.polarization import Polarization, rounded
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
 
 POWER_RANGE = 3.0
@@ -61,32 +65,36 @@ class PerUserView(View):
         super().__init__(scenario, observations)
         start, self.error_w = planned(self.problem, observations)
         self.start, scenario = start, self.problem.scenario
-        nulling = rzf_family(scenario, start.rows, self.error_w)
+        error_w = np.zeros(start.rows.shape[:2]) if self.error_w is None else self.error_w
+        gram, nulling = gram_of(start.rows), rzf_weight(scenario, error_w)
+        family = BeamFamily.of_gram(gram, nulling)
         if not scenario.sequential:
-            self.rzf_reception = at_equal_powers(scenario, start.rows, nulling)
-        error_w = np.zeros_like(nulling.own_w) if self.error_w is None else self.error_w
-        self.weights = _softened(scenario, start.rows, nulling.own_w, rzf_weight(scenario, error_w))
-        self.phasors = phasor(-start.differences)
-        for _ in range(ROUNDS):
-            self.phasors = _users_updated(scenario, self.start.ports, self.phasors, SHARPENING * self.weights)
-            self.phasors = _antennas_updated(scenario, self.start.ports, self.phasors, SHARPENING * self.weights)
-        self.features = self._features(observations, error_w)
+            self.rzf_reception = at_equal_powers(scenario, start.rows, family)
+        self.weights = _softened(scenario, gram, nulling, family)
+        ends = components_of(scenario).bs_polarization, components_of(scenario).user_polarization
+        self.phasors, rows, with_users = after_rounds(
+            start.ports, phasor(-start.differences), SHARPENING * self.weights, ROUNDS, *ends
+        )
+        self.features = self._features(observations, rows, with_users, error_w)
 
     @classmethod
     def spaces(cls, scenario: ScenarioLike) -> tuple[Box, Box]:
         return cls.layout.flat_spaces(as_scenario(scenario).num_users)
 
-    def _features(self, observations: Array, error_w: Array) -> Array:
+    def _features(self, observations: Array, rows: Array, with_users: Array, error_w: Array) -> Array:
         scenario, users = self.problem.scenario, self.scenario.num_users
-        rows, _, with_users = self.start.ports.parts(self.phasors)
-        family, sharper = BeamFamily.of(rows, self.weights), BeamFamily.of(rows, SHARPENING * self.weights)
+        gram = gram_of(rows)
+        family, sharper = (BeamFamily.of_gram(gram, factor * self.weights) for factor in (1, SHARPENING))
+        rzf_gains_w, other = family.filtered_gains_w.copy(), (self.weights != rzf_weight(scenario)).any(1)
+        if other.any():
+            rzf_gains_w[other] = BeamFamily.of_gram(gram[other], rzf_weight(scenario)).filtered_gains_w
         gains_w = family.unit_gains_w()
         needs = needed_input_w(scenario) / (diagonal(gains_w) + TINY)
         gradients, shifted_share = user_gradients(rows, with_users, family, self.weights)
         of_users = [
             *Standing.of(scenario, family, at_equal_powers(scenario, rows, family)),
             log(sharper.filtered_gains_w / family.filtered_gains_w) * 2,
-            log(rzf_family(scenario, rows).filtered_gains_w / family.filtered_gains_w),
+            log(rzf_gains_w / family.filtered_gains_w),
             log(users * needs),
             log(total(needs))[:, None] * 2,
             log(family.own_w / scenario.decoder_noise_w) / 4 - 2,
@@ -103,63 +111,61 @@ class PerUserView(View):
         interference_w = off_diagonal(gains_w) / users
         coupling = squared(family.mixing) / (family.own_mixing[:, None] * family.own_mixing[..., None])
         of_pairs = [
-            squared_correlations(rows, family),
+            squared_correlations(gram),
             interference_w / (total(interference_w) + scenario.noise_w)[..., None],
             coupling,
         ]
         return self.layout.flat(of_users, [off_diagonal(feature) for feature in of_pairs])
 
     def expand(self, actions: Array) -> Array:
+        return self._expanded(slice(None), self._clipped(actions, 4 * self.scenario.num_users))
+
+    def expand_one(self, row: int, action: Array) -> Array:
+        return self._expanded(slice(row, row + 1), clip(action.astype(np.float64), -1.0, 1.0))[0]
+
+    def _expanded(self, at: slice, actions: Array) -> Array:
         scenario, users = self.problem.scenario, self.scenario.num_users
-        power, weight, split, phase = self._clipped(actions, 4 * users).reshape(-1, users, 4).transpose(2, 0, 1)
-        weights, phasors = self.weights * np.exp(WEIGHT_RANGE * weight), self.phasors.copy()
-        if (end := components_of(scenario).user_polarization).turns:
-            phasors[:, -users:] = _settable(end, phasors[:, -users:] * phasor(-PHASE_RANGE * phase))
-        phasors = _antennas_updated(scenario, self.start.ports, phasors, weights)
-        rows = self.start.ports.parts(phasors)[0]
-        directions = BeamFamily.of(rows, weights).directions(rows)
-        shares = np.exp(POWER_RANGE * power)
-        design = complete(scenario, rows, -np.angle(phasors), directions, shares, self.start.tilts, self.error_w)
-        beams = design.beams / math.sqrt(scenario.max_power_w)
-        if components_of(scenario).objective.scales_power:
-            beams = _relevelled(beams, power.mean(1))
-        splits = _splits(scenario, *received_w(scenario, rows, beams), design.splits, split)
-        design = design._replace(beams=beams * math.sqrt(scenario.max_power_w), splits=splits)
-        return self.problem.action(design)
+        parts, tilts = components_of(scenario), rows_of(self.start.tilts, at)
+        power, weight, split, phase = actions.reshape(-1, users, 4).transpose(2, 0, 1)
+        shares, weights = np.exp(POWER_RANGE * power), self.weights[at] * np.exp(WEIGHT_RANGE * weight)
+        ports, phasors = Ports._make(part[at] for part in self.start.ports), self.phasors[at].copy()
+        if (end := parts.user_polarization).turns:
+            phasors[:, -users:] = settable(phasors[:, -users:] * phasor(-PHASE_RANGE * phase), end.bits)
+        phasors, rows, _ = after_rounds(ports, phasors, weights, 1, parts.bs_polarization, None)
+        if self.error_w is None and not SUPPORT.lacks(scenario):
+            beams, splits = beams_and_splits(rows, weights, shares, user_terms(parts))
+        else:
+            beams, splits = _plain_beams_and_splits(scenario, rows, weights, power, rows_of(self.error_w, at))
+        phases = design_phases(scenario, -np.angle(phasors), tilts)
+        return self.problem.action(Design(beams * math.sqrt(scenario.max_power_w), phases, _moved(*splits, split)))
 
 
-def _softened(scenario: Scenario, rows: Array, own_w: Array, nulling: Array) -> Array:
-    """λ₀ [n, K]: `nulling`, softened until the power budget can feed every harvester, where any beams could."""
-    needed_w, weights = needed_input_w(scenario), nulling.copy()
-    starving = np.flatnonzero(total(needed_w / own_w) <= 1)
+def _plain_beams_and_splits(
+    scenario: Scenario, rows: Array, weights: Array, power: Array, error_w: Array | None
+) -> tuple[Array, Any]:
+    """`beams_and_splits` for any scenario. The beams have the share of the budget that is sent."""
+    directions, no_phases = BeamFamily.of(rows, weights).directions(rows), np.zeros(sum(rows.shape[1:]))
+    design = complete(scenario, rows, no_phases, directions, np.exp(POWER_RANGE * power), None, error_w)
+    beams = design.beams / math.sqrt(scenario.max_power_w)
+    if components_of(scenario).objective.scales_power:
+        beams = _relevelled(beams, power.mean(1))
+    return beams, (*split_hinges(scenario, *received_w(scenario, rows, beams)), design.splits)
+
+
+def _softened(scenario: Scenario, gram: Array, nulling: Array, family: BeamFamily) -> Array:
+    """λ₀ [n, K]: `nulling`, softened until the power budget can feed every harvester, where any beams could.
+
+    `family` is that of `nulling`.
+    """
+    needed_w, weights, starving = needed_input_w(scenario), nulling.copy(), np.arange(len(gram))
+    can_feed = total(needed_w / family.own_w) <= 1
     for softening in SOFTENINGS[1:]:
-        direct_w = diagonal(BeamFamily.of(rows[starving], weights[starving]).unit_gains_w())
-        starving = starving[total(needed_w / (direct_w + TINY)) > 1]
+        starving = starving[can_feed[starving] & (total(needed_w / (diagonal(family.unit_gains_w()) + TINY)) > 1)]
         weights[starving] = nulling[starving] * softening
+        if not len(starving) or softening == SOFTENINGS[-1]:
+            break
+        family = BeamFamily.of_gram(gram[starving], weights[starving])
     return weights
-
-
-def _settable(end: Polarization, phasors: Array) -> Array:
-    """The nearest phasors that the phase shifters can take."""
-    return phasors if end.bits is None else phasor(rounded(np.angle(phasors), end.bits))
-
-
-def _users_updated(scenario: Scenario, ports: Ports, phasors: Array, weights: Array) -> Array:
-    if not (end := components_of(scenario).user_polarization).turns:
-        return phasors
-    rows, _, shifted = ports.parts(phasors)
-    gradients, _ = user_gradients(rows, shifted, BeamFamily.of(rows, weights), weights)
-    antennas, users = np.split(phasors, [scenario.num_antennas], axis=1)
-    return np.concatenate([antennas, _settable(end, updated(users, gradients))], axis=1)
-
-
-def _antennas_updated(scenario: Scenario, ports: Ports, phasors: Array, weights: Array) -> Array:
-    if not (end := components_of(scenario).bs_polarization).turns:
-        return phasors
-    rows, shifted, _ = ports.parts(phasors)
-    gradients = antenna_gradients(rows, shifted, BeamFamily.of(rows, weights), weights)
-    antennas, users = np.split(phasors, [scenario.num_antennas], axis=1)
-    return np.concatenate([_settable(end, updated(antennas, gradients)), users], axis=1)
 
 
 def _relevelled(beams: Array, mean_power: Array) -> Array:
@@ -169,12 +175,11 @@ def _relevelled(beams: Array, mean_power: Array) -> Array:
     return beams * np.sqrt(wanted / share)[:, None, None]
 
 
-def _splits(scenario: Scenario, signal_w: Array, interference_noise_w: Array, best: Array, action: Array) -> Array:
+def _moved(just_harvests: Array, just_decodes: Array, best: Array, action: Array) -> Array:
     """ζ₀ just feeds the harvester where both thresholds can be met, and is the best for the reward elsewhere.
 
     Under an estimation error the best split may leave the harvester a margin, and ζ₀ keeps it. The cube keeps
     exploration near ζ₀ from starving the harvester.
     """
-    just_harvests, just_decodes = split_hinges(scenario, signal_w, interference_noise_w)
     centre = np.where((just_decodes <= just_harvests) & (just_harvests > 0), np.minimum(just_harvests, best), best)
     return centre + action**3 * np.where(action > 0, 1 - centre, centre)

@@ -68,8 +68,12 @@ class GraphLayout(NamedTuple):
 
     def flat(self, of_users: list[Array], of_pairs: list[Array]) -> Array:
         """Flat observations [n, size], from each feature of the users [n, K] and of the pairs [n, K, K]."""
-        blocks = [np.stack(np.broadcast_arrays(*features), axis=-1) for features in (of_users, of_pairs)]
-        return bounded(np.concatenate([block.reshape(len(block), -1) for block in blocks], axis=1))
+        draws, users = of_users[0].shape
+        flat = np.empty((draws, self.size(users)))
+        for block, features in zip(self.structured(flat, users).values(), (of_users, of_pairs), strict=True):
+            for index, feature in enumerate(features):
+                block[..., index] = feature
+        return bounded(flat)
 
     def structured(self, flat: Any, users: int) -> dict[str, Any]:
         """The two blocks of flat observations [..., size], NumPy or torch."""

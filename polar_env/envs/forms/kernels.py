@@ -1,5 +1,6 @@
-"""One compact action, expanded by the closed forms compiled. For one draw, NumPy's calls cost five times the sums."""
+"""The forms' beams and splits, compiled. For one draw, NumPy's calls cost five times the sums."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from polar_env.closed_forms.estimation_error import expected_excess
 from polar_env.closed_forms.split import SEARCH_ZOOMS, concave_split, decoding_hinge, harvesting_hinge
 from polar_env.closed_forms.zoom import POINTS
 from polar_env.compiling import inlined, kernel
-from polar_env.model.components import components_of
+from polar_env.model.components import Components
 from polar_env.model.encoding import split_number
 from polar_env.model.link import with_csi_loss
 from polar_env.model.receivers import capacity, split_rate
-from polar_env.model.scenario import Scenario
-from polar_env.model.support import DRAW_FIELDS, PAPER_FIELDS, POLARIZATION_KINDS, Support
+from polar_env.model.support import DRAW_FIELDS, PAPER_FIELDS, POLARIZATION_KINDS, SLOT_FIELDS, Support
 
 SUPPORT = Support(
     *DRAW_FIELDS,
+    *SLOT_FIELDS,
     *PAPER_FIELDS,
     *("rate_weight", "estimation_nmse_db", "phase_bits", "user_gain_db"),
     polarization=POLARIZATION_KINDS,
@@ -27,9 +28,10 @@ SUPPORT = Support(
 _FINEST_STEP = 0.5 * (2 / (POINTS - 1)) ** SEARCH_ZOOMS
 
 
-def user_terms(scenario: Scenario) -> Array:
-    """What `fill_action` needs of a scenario within `SUPPORT`, [8, K]."""
-    thresholds = components_of(scenario).thresholds
+@lru_cache(maxsize=16)
+def user_terms(parts: Components) -> Array:
+    """What the kernels need of a scenario within `SUPPORT`, [8, K]."""
+    scenario, thresholds = parts.scenario, parts.thresholds
     terms = (
         scenario.noise_w,
         scenario.decoder_noise_w,
@@ -43,13 +45,14 @@ def user_terms(scenario: Scenario) -> Array:
     return np.array(np.broadcast_arrays(*terms), np.float64)
 
 
-def _best_split(signal_w: Any, interference_w: Any, users: int, terms: Array) -> Any:
-    noise_w, decoder_noise_w, delta, rate_penalty, harvest_penalty, sinr, needed_w, weight = terms
-    if harvest_penalty == 0:
-        return 1.0
-    useful_w, disturbing_w = with_csi_loss(signal_w, interference_w + noise_w, delta, users)
-    supply = (signal_w + interference_w + noise_w) / (needed_w + TINY)
-    return concave_split(useful_w, disturbing_w, decoder_noise_w, supply, sinr, weight, rate_penalty, harvest_penalty)
+def _splits(signal_w: Any, interference_w: Any, user: int, terms: Array) -> tuple[Any, Any, Any]:
+    """One user's two `split_hinges` and its `best_split`."""
+    noise_w, decoder_noise_w, delta, rate_penalty, harvest_penalty, sinr, needed_w, weight = terms[:, user]
+    sinr_terms_w = with_csi_loss(signal_w, interference_w + noise_w, delta, terms.shape[1])
+    supply, best = (signal_w + interference_w + noise_w) / (needed_w + TINY), 1.0
+    if harvest_penalty:
+        best = concave_split(*sinr_terms_w, decoder_noise_w, supply, sinr, weight, rate_penalty, harvest_penalty)
+    return harvesting_hinge(supply), decoding_hinge(*sinr_terms_w, sinr, decoder_noise_w), best
 
 
 @inlined
@@ -101,6 +104,49 @@ def searched_splits(signals_w: Array, others_w: Array, sinr_spreads: Array, spre
     return splits
 
 
+def _beams(rows: Array, weights: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """For rows X [K, N], the regularised `unit_beams`, and each user's signal and interference from them."""
+    (users, antennas), conjugate = rows.shape, np.empty_like(rows)
+    for k in range(users):
+        for n in range(antennas):
+            conjugate[k, n] = rows[k, n].conjugate()
+    system = conjugate @ rows.T  # Γᵀ, which becomes (I + diag(λ)Γ)ᵀ.
+    for k in range(users):
+        weight = min(weights[k], MAX_LOADING / (system[k, k].real + TINY))
+        for j in range(users):
+            system[j, k] = weight * system[j, k] + (j == k)
+    beams, energies, all_shares = np.linalg.inv(system) @ conjugate, np.zeros(users), TINY
+    for k in range(users):
+        for n in range(antennas):
+            energies[k] += squared(beams[k, n])
+        all_shares += shares[k] * (energies[k] > 0)
+    for k in range(users):
+        scale = np.sqrt(shares[k] / all_shares / energies[k]) if energies[k] > 0 else 0.0
+        for n in range(antennas):
+            beams[k, n] *= scale
+    amplitudes, signals_w, interferences_w = rows @ beams.T, np.zeros(users), np.zeros(users)
+    for k in range(users):
+        signals_w[k] = squared(amplitudes[k, k])
+        for j in range(users):
+            interferences_w[k] += squared(amplitudes[k, j]) * (j != k)
+    return beams, signals_w, interferences_w
+
+
+@kernel
+def beams_and_splits(rows: Array, weights: Array, shares: Array, terms: Array) -> tuple[Array, Array]:
+    """For rows X [n, K, N], the regularised `unit_beams`, and as [3, n, K] their `split_hinges` and best splits."""
+    draws, users, antennas = rows.shape
+    all_beams, splits = np.empty_like(rows), np.empty((3, draws, users))
+    for draw in range(draws):
+        beams, signals_w, interferences_w = _beams(rows[draw], weights[draw], shares[draw])
+        for k in range(users):
+            found = _splits(signals_w[k], interferences_w[k], k, terms)
+            splits[0, draw, k], splits[1, draw, k], splits[2, draw, k] = found
+            for n in range(antennas):
+                all_beams[draw, k, n] = beams[k, n]
+    return all_beams, splits
+
+
 @kernel
 def fill_action(
     rows: Array,
@@ -112,30 +158,15 @@ def fill_action(
 ) -> None:
     """Write a full action's real, imaginary and split blocks, as `CompactView.expand` finds them, for rows X [K, N]."""
     (users, antennas), (power_range, weight_range, rzf_weight), (real, imaginary, splits) = rows.shape, ranges, blocks
-    conjugate = rows.conj()
-    system = conjugate @ rows.T  # Γᵀ, which becomes (I + diag(λ)Γ)ᵀ.
-    for user in range(users):
-        weight = rzf_weight * np.exp(weight_range * clip(compact[users + ranks[user]], -1.0, 1.0))
-        weight = min(weight, MAX_LOADING / (system[user, user].real + TINY))
-        for other in range(users):
-            system[other, user] *= weight
-        system[user, user] += 1
-    beams = np.ascontiguousarray(np.linalg.inv(system)) @ conjugate
-    parts, shares, peak = beams.view(np.float64), 0.0, 0.0
-    for user in range(users):
-        energy = parts[user] @ parts[user]
-        share = np.exp(power_range * clip(compact[ranks[user]], -1.0, 1.0)) * (energy > 0)
-        shares, scale = shares + share, np.sqrt(share / (energy + TINY))
-        for part in range(2 * antennas):
-            parts[user, part] *= scale
-            peak = max(peak, abs(parts[user, part]))
-    received = rows @ beams.T
-    for user in range(users):
-        interference_w: Any = 0.0
-        for beam in range(users):
-            interference_w += squared(received[user, beam]) / (shares + TINY) * (beam != user)
-        signal_w = squared(received[user, user]) / (shares + TINY)
-        splits[user] = split_number(_best_split(signal_w, interference_w, users, terms[:, user]))
-        for antenna in range(antennas):
-            entry = beams[user, antenna] / (peak or 1.0)
-            real[user * antennas + antenna], imaginary[user * antennas + antenna] = entry.real, entry.imag
+    weights, shares, peak = np.empty(users), np.empty(users), 0.0
+    for k in range(users):
+        shares[k] = np.exp(power_range * clip(compact[ranks[k]], -1.0, 1.0))
+        weights[k] = rzf_weight * np.exp(weight_range * clip(compact[users + ranks[k]], -1.0, 1.0))
+    beams, signals_w, interferences_w = _beams(rows, weights, shares)
+    for entry in beams.flat:
+        peak = max(peak, abs(entry.real), abs(entry.imag))
+    for k in range(users):
+        splits[k] = split_number(_splits(signals_w[k], interferences_w[k], k, terms)[2])
+        for n in range(antennas):
+            entry = beams[k, n] / (peak or 1.0)
+            real[k * antennas + n], imaginary[k * antennas + n] = entry.real, entry.imag
