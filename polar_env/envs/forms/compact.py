@@ -14,7 +14,7 @@ from polar_env.envs.forms.features import (
     planned,
     squared_correlations,
 )
-from polar_env.envs.forms.kernels import SUPPORT, fill_action, user_terms
+from polar_env.envs.forms.kernels import SUPPORT, fill_compact, starts_of, user_terms
 from polar_env.envs.forms.view import View, bounded, feature_box
 from polar_env.model.components import components_of
 from polar_env.model.encoding import Design, action_from_design, action_layout
@@ -78,9 +78,8 @@ class CompactView(View):
     def expand_one(self, row: int, action: Array) -> Array:
         if (inputs := self._kernel_inputs) is None:
             return super().expand_one(row, action)
-        full, layout = self._phases_alone[row].copy(), action_layout(self.scenario)
-        blocks = full[layout.real], full[layout.imaginary], full[layout.splits]
-        fill_action(self.rows[row], self.ranks[row], action.copy(), *inputs, blocks)
+        full, starts = self._phases_alone[row].copy(), starts_of(action_layout(self.scenario))
+        fill_compact(full, starts, self.rows[row], self.ranks[row], action.copy(), *inputs)
         return full
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from polar_env.arrays import TINY, Array, clip, squared
+from polar_env.arrays import TINY, Array, at_most, clip, squared
 from polar_env.closed_forms.beams import MAX_LOADING
 from polar_env.closed_forms.estimation_error import expected_excess
 from polar_env.closed_forms.split import SEARCH_ZOOMS, concave_split, decoding_hinge, harvesting_hinge
@@ -13,6 +13,7 @@ from polar_env.closed_forms.zoom import POINTS
 from polar_env.compiling import inlined, kernel
 from polar_env.model.components import Components
 from polar_env.model.encoding import split_number
+from polar_env.model.layout import ActionLayout
 from polar_env.model.link import with_csi_loss
 from polar_env.model.receivers import capacity, split_rate
 from polar_env.model.support import DRAW_FIELDS, PAPER_FIELDS, POLARIZATION_KINDS, SLOT_FIELDS, Support
@@ -26,6 +27,13 @@ SUPPORT = Support(
     harvester=lambda parts: parts.harvester.is_linear,
 )
 _FINEST_STEP = 0.5 * (2 / (POINTS - 1)) ** SEARCH_ZOOMS
+
+Starts = tuple[int, int, int]
+"""Where an action's real, imaginary and split blocks begin."""
+
+
+def starts_of(layout: ActionLayout) -> Starts:
+    return layout.real.start, layout.imaginary.start, layout.splits.start
 
 
 @lru_cache(maxsize=16)
@@ -104,8 +112,20 @@ def searched_splits(signals_w: Array, others_w: Array, sinr_spreads: Array, spre
     return splits
 
 
-def _beams(rows: Array, weights: Array, shares: Array) -> tuple[Array, Array, Array]:
-    """For rows X [K, N], the regularised `unit_beams`, and each user's signal and interference from them."""
+def moved_split(just_harvests: Any, just_decodes: Any, best: Any, action: Any) -> Any:
+    """The per-user form's split, for arrays or numbers.
+
+    ζ₀ just feeds the harvester where both thresholds can be met, and is the best for the reward elsewhere. Under an
+    estimation error the best split may leave the harvester a margin, and ζ₀ keeps it. The cube keeps exploration near
+    ζ₀ from starving the harvester.
+    """
+    out_of_reach = (just_decodes > just_harvests) | (just_harvests <= 0)
+    centre = at_most(best, just_harvests + out_of_reach)
+    return centre + action**3 * abs((action > 0) - centre)
+
+
+def _fill_beams(action: Array, starts: Starts, rows: Array, weights: Array, shares: Array, terms: Array) -> Array:
+    """Write the regularised beams for rows X [K, N]. It returns their `split_hinges` and `best_split`, as [K, 3]."""
     (users, antennas), conjugate = rows.shape, np.empty_like(rows)
     for k in range(users):
         for n in range(antennas):
@@ -115,58 +135,51 @@ def _beams(rows: Array, weights: Array, shares: Array) -> tuple[Array, Array, Ar
         weight = min(weights[k], MAX_LOADING / (system[k, k].real + TINY))
         for j in range(users):
             system[j, k] = weight * system[j, k] + (j == k)
-    beams, energies, all_shares = np.linalg.inv(system) @ conjugate, np.zeros(users), TINY
+    beams, all_shares, peak = np.linalg.inv(system) @ conjugate, TINY, 0.0
     for k in range(users):
+        energy = 0.0
         for n in range(antennas):
-            energies[k] += squared(beams[k, n])
-        all_shares += shares[k] * (energies[k] > 0)
-    for k in range(users):
-        scale = np.sqrt(shares[k] / all_shares / energies[k]) if energies[k] > 0 else 0.0
+            energy += squared(beams[k, n])
+        share = shares[k] * (energy > 0)
+        all_shares, scale = all_shares + share, np.sqrt(share / (energy or 1.0))
         for n in range(antennas):
             beams[k, n] *= scale
-    amplitudes, signals_w, interferences_w = rows @ beams.T, np.zeros(users), np.zeros(users)
+            peak = max(peak, abs(beams[k, n].real), abs(beams[k, n].imag))
+    amplitudes, splits = rows @ beams.T, np.empty((users, 3))
     for k in range(users):
-        signals_w[k] = squared(amplitudes[k, k])
+        interference_w: Any = 0.0
         for j in range(users):
-            interferences_w[k] += squared(amplitudes[k, j]) * (j != k)
-    return beams, signals_w, interferences_w
+            interference_w += squared(amplitudes[k, j]) * (j != k)
+        found = _splits(squared(amplitudes[k, k]) / all_shares, interference_w / all_shares, k, terms)
+        splits[k, 0], splits[k, 1], splits[k, 2] = found
+        for n in range(antennas):
+            action[starts[0] + k * antennas + n] = beams[k, n].real / (peak or 1.0)
+            action[starts[1] + k * antennas + n] = beams[k, n].imag / (peak or 1.0)
+    return splits
 
 
 @kernel
-def beams_and_splits(rows: Array, weights: Array, shares: Array, terms: Array) -> tuple[Array, Array]:
-    """For rows X [n, K, N], the regularised `unit_beams`, and as [3, n, K] their `split_hinges` and best splits."""
-    draws, users, antennas = rows.shape
-    all_beams, splits = np.empty_like(rows), np.empty((3, draws, users))
-    for draw in range(draws):
-        beams, signals_w, interferences_w = _beams(rows[draw], weights[draw], shares[draw])
-        for k in range(users):
-            found = _splits(signals_w[k], interferences_w[k], k, terms)
-            splits[0, draw, k], splits[1, draw, k], splits[2, draw, k] = found
-            for n in range(antennas):
-                all_beams[draw, k, n] = beams[k, n]
-    return all_beams, splits
-
-
-@kernel
-def fill_action(
-    rows: Array,
-    ranks: Array,
-    compact: Array,
-    ranges: tuple[float, ...],
-    terms: Array,
-    blocks: tuple[Array, Array, Array],
+def fill_per_user(
+    actions: Array, starts: Starts, rows: Array, weights: Array, shares: Array, moves: Array, terms: Array
 ) -> None:
-    """Write a full action's real, imaginary and split blocks, as `CompactView.expand` finds them, for rows X [K, N]."""
-    (users, antennas), (power_range, weight_range, rzf_weight), (real, imaginary, splits) = rows.shape, ranges, blocks
-    weights, shares, peak = np.empty(users), np.empty(users), 0.0
+    """Write the beams and splits of full actions, as `PerUserView.expand` finds them, for rows X [n, K, N]."""
+    for draw in range(len(rows)):
+        splits = _fill_beams(actions[draw], starts, rows[draw], weights[draw], shares[draw], terms)
+        for k in range(len(splits)):
+            split = moved_split(splits[k, 0], splits[k, 1], splits[k, 2], moves[draw, k])
+            actions[draw, starts[2] + k] = split_number(split)
+
+
+@kernel
+def fill_compact(
+    action: Array, starts: Starts, rows: Array, ranks: Array, compact: Array, ranges: tuple[float, ...], terms: Array
+) -> None:
+    """Write the beams and splits of a full action, as `CompactView.expand` finds them, for rows X [K, N]."""
+    users, (power_range, weight_range, rzf_weight) = len(rows), ranges
+    weights, shares = np.empty(users), np.empty(users)
     for k in range(users):
         shares[k] = np.exp(power_range * clip(compact[ranks[k]], -1.0, 1.0))
         weights[k] = rzf_weight * np.exp(weight_range * clip(compact[users + ranks[k]], -1.0, 1.0))
-    beams, signals_w, interferences_w = _beams(rows, weights, shares)
-    for entry in beams.flat:
-        peak = max(peak, abs(entry.real), abs(entry.imag))
+    splits = _fill_beams(action, starts, rows, weights, shares, terms)
     for k in range(users):
-        splits[k] = split_number(_splits(signals_w[k], interferences_w[k], k, terms)[2])
-        for n in range(antennas):
-            entry = beams[k, n] / (peak or 1.0)
-            real[k * antennas + n], imaginary[k * antennas + n] = entry.real, entry.imag
+        action[starts[2] + k] = split_number(splits[k, 2])

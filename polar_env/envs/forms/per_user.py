@@ -1,7 +1,6 @@
 """The per-user form: each user's power, beam weight, split and polarization phase."""
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -9,7 +8,7 @@ from gymnasium.spaces import Box
 from polar_env.arrays import TINY, Array, clip, diagonal, off_diagonal, phasor, squared, total
 from polar_env.closed_forms.beams import BeamFamily, complete, gram_of, rzf_weight
 from polar_env.closed_forms.phase_update import user_gradients
-from polar_env.closed_forms.phases import Ports, design_phases
+from polar_env.closed_forms.phases import Ports
 from polar_env.closed_forms.split import needed_input_w, split_hinges
 from polar_env.envs.episodes import rows_of
 from polar_env.envs.forms.features import (
@@ -21,11 +20,11 @@ from polar_env.envs.forms.features import (
     reserves,
     squared_correlations,
 )
-from polar_env.envs.forms.kernels import SUPPORT, beams_and_splits, user_terms
+from polar_env.envs.forms.kernels import SUPPORT, fill_per_user, moved_split, starts_of, user_terms
 from polar_env.envs.forms.phase_rounds import after_rounds, settable
 from polar_env.envs.forms.view import GraphLayout, View
 from polar_env.model.components import components_of
-from polar_env.model.encoding import Design
+from polar_env.model.encoding import action_layout
 from polar_env.model.link import received_w
 from polar_env.model.objectives import LEAST_POWER_SHARE
 from polar_env.model.scenario import Scenario, ScenarioLike, as_scenario
@@ -125,31 +124,27 @@ class PerUserView(View):
 
     def _expanded(self, at: slice, actions: Array) -> Array:
         scenario, users = self.problem.scenario, self.scenario.num_users
-        parts, tilts = components_of(scenario), rows_of(self.start.tilts, at)
+        parts, tilts, error_w = components_of(scenario), rows_of(self.start.tilts, at), rows_of(self.error_w, at)
         power, weight, split, phase = actions.reshape(-1, users, 4).transpose(2, 0, 1)
         shares, weights = np.exp(POWER_RANGE * power), self.weights[at] * np.exp(WEIGHT_RANGE * weight)
         ports, phasors = Ports._make(part[at] for part in self.start.ports), self.phasors[at].copy()
         if (end := parts.user_polarization).turns:
             phasors[:, -users:] = settable(phasors[:, -users:] * phasor(-PHASE_RANGE * phase), end.bits)
         phasors, rows, _ = after_rounds(ports, phasors, weights, 1, parts.bs_polarization, None)
-        if self.error_w is None and not SUPPORT.lacks(scenario):
-            beams, splits = beams_and_splits(rows, weights, shares, user_terms(parts))
-        else:
-            beams, splits = _plain_beams_and_splits(scenario, rows, weights, power, rows_of(self.error_w, at))
-        phases = design_phases(scenario, -np.angle(phasors), tilts)
-        return self.problem.action(Design(beams * math.sqrt(scenario.max_power_w), phases, _moved(*splits, split)))
-
-
-def _plain_beams_and_splits(
-    scenario: Scenario, rows: Array, weights: Array, power: Array, error_w: Array | None
-) -> tuple[Array, Any]:
-    """`beams_and_splits` for any scenario. The beams have the share of the budget that is sent."""
-    directions, no_phases = BeamFamily.of(rows, weights).directions(rows), np.zeros(sum(rows.shape[1:]))
-    design = complete(scenario, rows, no_phases, directions, np.exp(POWER_RANGE * power), None, error_w)
-    beams = design.beams / math.sqrt(scenario.max_power_w)
-    if components_of(scenario).objective.scales_power:
-        beams = _relevelled(beams, power.mean(1))
-    return beams, (*split_hinges(scenario, *received_w(scenario, rows, beams)), design.splits)
+        differences = -np.angle(phasors)
+        if tilts is None and error_w is None and not SUPPORT.lacks(scenario):
+            layout = action_layout(self.scenario)
+            full = np.full((len(rows), layout.size), -1, np.float32)  # Each pair of phases is (0, ψ).
+            full[:, layout.phases][:, 1::2] = differences[:, -layout.phase_shape[0] :] / math.pi % 2 - 1
+            fill_per_user(full, starts_of(layout), rows, weights, shares, split.copy(), user_terms(parts))
+            return full
+        directions = BeamFamily.of(rows, weights).directions(rows)
+        design = complete(scenario, rows, differences, directions, shares, tilts, error_w)
+        beams = design.beams / math.sqrt(scenario.max_power_w)
+        if parts.objective.scales_power:
+            beams = _relevelled(beams, power.mean(1))
+        splits = moved_split(*split_hinges(scenario, *received_w(scenario, rows, beams)), design.splits, split)
+        return self.problem.action(design._replace(beams=beams * math.sqrt(scenario.max_power_w), splits=splits))
 
 
 def _softened(scenario: Scenario, gram: Array, nulling: Array, family: BeamFamily) -> Array:
@@ -173,13 +168,3 @@ def _relevelled(beams: Array, mean_power: Array) -> Array:
     share = squared(beams).sum((1, 2)) + TINY
     wanted = np.clip(share / LEAST_POWER_SHARE ** (mean_power**3), LEAST_POWER_SHARE, 1)
     return beams * np.sqrt(wanted / share)[:, None, None]
-
-
-def _moved(just_harvests: Array, just_decodes: Array, best: Array, action: Array) -> Array:
-    """ζ₀ just feeds the harvester where both thresholds can be met, and is the best for the reward elsewhere.
-
-    Under an estimation error the best split may leave the harvester a margin, and ζ₀ keeps it. The cube keeps
-    exploration near ζ₀ from starving the harvester.
-    """
-    centre = np.where((just_decodes <= just_harvests) & (just_harvests > 0), np.minimum(just_harvests, best), best)
-    return centre + action**3 * np.where(action > 0, 1 - centre, centre)
