@@ -58,7 +58,7 @@ class PolarVecEnv(WholeBatchVecEnv):
         self._began, self._returns, self._lengths = time.time(), np.zeros(num_envs), np.zeros(num_envs, int)
         super().__init__(num_envs, self.env.single_observation_space, self.env.single_action_space)
         self.metadata = self._native.metadata
-        self._settable = {"scenario", "scenario_source"}
+        self._settable = {"scenario", "scenario_source", "np_random"}
         self.set_options()
 
     @property

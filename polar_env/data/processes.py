@@ -19,10 +19,11 @@ BRANCHES = {"channels": 0, "events": 1, "errors": 2, "choice": 3}
 
 
 class EpisodeGenerators:
-    """One generator for each episode."""
+    """One generator for each episode. Another `key` gives independent ones from the same seeds."""
 
-    def __init__(self, seeds: Iterable[int] | Array, branch: str) -> None:
-        self.each = [np.random.default_rng([BRANCHES[branch], int(seed)]) for seed in seeds]
+    def __init__(self, seeds: Iterable[int] | Array, branch: str, *key: int) -> None:
+        sequences = (np.random.SeedSequence([BRANCHES[branch], int(seed)], spawn_key=key) for seed in seeds)
+        self.each = [np.random.default_rng(sequence) for sequence in sequences]
 
     def uniforms(self, *shape: int) -> Real:
         """float32 [episodes, *shape] on [0, 1)."""
@@ -47,20 +48,26 @@ class FadingProcess:
             self._antenna_mixing = np.array([fading.antenna_mixing for fading in fadings], np.complex64)[:, None]
         sources = antennas if self._antenna_mixing is None else self._antenna_mixing.shape[-1]
         self._parts_shape = users, sources, 2 * scattering.shape[2]
-        self._last: Array | None = None
+        self._states: Array | None = None
+
+    def redraw(self, kept: int, generators: EpisodeGenerators) -> None:
+        """Go on from the first `kept` of the slots that were last given, with these generators."""
+        self._generators, self._states = generators, None if self._states is None else self._states[:, :kept]
 
     def channels(self, slots: int) -> Channels:
         """Complex64 [episodes, slots, K, N, 2, 2]."""
         uniforms = self._generators.uniforms(slots, math.prod(self._parts_shape))
         fresh = gaussian(1.0, uniforms).transpose(1, 2, 0, 3)
         parts = np.multiply(fresh, math.sqrt(1 - self._correlation**2), out=uniforms.reshape(fresh.shape))
-        by_slot, correlation, last = list(parts.swapaxes(0, 1)), np.array(self._correlation, np.float32), self._last
-        if last is None:
+        by_slot, correlation = list(parts.swapaxes(0, 1)), np.array(self._correlation, np.float32)
+        if self._states is None:
             last = by_slot.pop(0)
             last[...] = fresh[:, 0]
+        else:
+            last = self._states[:, -1]
         for now in by_slot:
             last = np.add(now, correlation * last, out=now)
-        self._last = last
+        self._states = parts
         scattered = (parts.reshape(len(parts), slots, *self._parts_shape) @ self._mixing).view(np.complex64)
         if self._antenna_mixing is not None:
             scattered = self._antenna_mixing @ scattered
@@ -76,19 +83,23 @@ class BlockageProcess:
         self._share = share = scenario.blocked_share
         self._stays = 1 - 1 / scenario.blocked_slots
         self._begins = share / ((1 - share) * scenario.blocked_slots)
-        self._last: Array | None = None
+        self._states: Array | None = None
+
+    def redraw(self, kept: int) -> None:
+        """Go on from the first `kept` of the slots that were last given."""
+        self._states = None if self._states is None else self._states[:, :kept]
 
     def blocked(self, uniforms: Real) -> Mask:
         """Who is blocked, from uniforms [episodes, slots, K]."""
         stays, blocked = uniforms < self._stays, uniforms < self._begins
-        last = self._last
+        last = None if self._states is None else self._states[:, -1]
         for now, if_blocked in zip(blocked.swapaxes(0, 1), stays.swapaxes(0, 1), strict=True):
             if last is None:
                 np.less(uniforms[:, 0], self._share, out=now)
             else:
                 np.putmask(now, last, if_blocked)
             last = now
-        self._last = last
+        self._states = blocked
         return blocked.copy()
 
 

@@ -136,6 +136,20 @@ class Traces:
             parts[1] = observed(self.scenario, parts[1], pilot_phases)
         return Slot(*parts)
 
+    def redraw(self, seeds: Sequence[int] | Indices) -> None:
+        """Draw the slots not yet taken afresh from these seeds, one for each episode, given the last that was taken.
+
+        Positions stay, and so do channels and arrivals that were given or come from a file.
+        """
+        # Keyed by the slot, so that an episode's own seed does not replay its beginning.
+        branches = "channels", "events", "errors"
+        channels, self._events, errors = (EpisodeGenerators(seeds, branch, self.taken) for branch in branches)
+        self._errors, self._block_stop, kept = self._errors and errors, self.taken, self.taken - self._block_start
+        if self._fading is not None:
+            self._fading.redraw(kept, channels)
+        if self._blockage is not None:
+            self._blockage.redraw(kept)
+
     def _slots(self, start: int, stop: int) -> tuple[Channels, Array, PerUser, Mask]:
         """The fields of `Slot` for several slots, but G + W in place of observations that await their pilots."""
         scenario, count = self.scenario, stop - start

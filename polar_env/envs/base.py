@@ -1,8 +1,9 @@
 """What all four envs share: their arguments, their scenario, their generator and their frames."""
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -30,7 +31,7 @@ def _field_attribute(name: str) -> property:
     return property(lambda env: getattr(env.scenario, name), assign)
 
 
-class EnvBase:
+class EnvBase(ABC):
     """The part of an env that does not depend on how many episodes it plays at once.
 
     Each scenario field, a plugin's included, is also an attribute, so that assigning one takes effect.
@@ -82,6 +83,11 @@ class EnvBase:
             self.spec = dataclasses.replace(self._spec, kwargs=kept | {"scenario": self._scenario})
 
     @property
+    def full_env(self) -> Self:
+        """The env with the full observation and action, which under a form is not `unwrapped` itself."""
+        return self
+
+    @property
     def base_scenario(self) -> Scenario:
         """The scenario that was given or assigned, without the changes that hold for one episode."""
         return self._base_scenario
@@ -102,27 +108,46 @@ class EnvBase:
 
     @property
     def spec(self) -> EnvSpec | None:
-        """How to make this env again, with its arguments as plain data, so that `spec.to_json()` works."""
+        """How to make this env again, with its arguments as plain data, so that `spec.to_json()` works.
+
+        On a sequential scenario its `max_episode_steps` is `slots`.
+        """
         return self._spec
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = spec and dataclasses.replace(spec, kwargs=arguments.plain(spec.kwargs))
+        self._spec = spec and dataclasses.replace(
+            spec,
+            kwargs={name: arguments.plain(each) for name, each in spec.kwargs.items() if name != "max_episode_steps"},
+            max_episode_steps=self._base_scenario.slots if self.episodes_class.TRUNCATES else None,
+        )
 
     @property
     def np_random(self) -> Any:
-        """The generator of every draw. Restoring its state replays them."""
+        """The generator of every draw. Restoring its state replays the episodes that followed it.
+
+        Assigning one draws the future afresh from it, the rest of an open episode included. The present slot stays.
+        """
         return self._main_stream().shared_rng()
 
     @np_random.setter
     def np_random(self, rng: np.random.Generator) -> None:
-        self._use(Stream(rng, self._pool), seed=-1)
-        self._main_stream().shared_rng()
+        if not isinstance(rng, np.random.Generator):
+            raise InputError(f"np_random must be a Generator, such as np.random.default_rng(0); got {rng!r:.60}")
+        stream = Stream(rng, self._pool)
+        stream.shared_rng()
+        self._use(stream, seed=-1)
+        for episodes in self._open_episodes():
+            episodes.redraw_from = stream
 
     @property
     def np_random_seed(self) -> Any:
         self._main_stream()
         return self._np_random_seed
+
+    @abstractmethod
+    def _open_episodes(self) -> list[Episodes]:
+        """None before the first reset."""
 
     def _main_stream(self) -> Stream:
         return self._stream or self._seed(None)

@@ -74,6 +74,9 @@ class SingleEnv(EnvBase, gym.Env[Array, Array]):
     def close(self) -> None:
         self._close_window()
 
+    def _open_episodes(self) -> list[Episodes]:
+        return [self._episode] if self._episode else []
+
     def _begun(self) -> Episodes:
         if self._episode is None:
             raise ResetNeeded("there is no episode yet; call reset() first")

@@ -35,6 +35,8 @@ class Episodes(ABC):
     observations: Observations
     channels: Channels
     over = False
+    redraw_from: Stream | None = None
+    """If set, the next step first draws what is left of the episodes afresh from it."""
 
     @abstractmethod
     def __init__(self, scenario: Scenario, shares: Sequence[Share], given: Mapping[str, Array], single: bool) -> None:

@@ -29,7 +29,7 @@ class SequentialEpisodes(Episodes):
     def __init__(self, scenario: Scenario, shares: Sequence[Share], given: Mapping[str, Array], single: bool) -> None:
         seeds = np.concatenate([episode_seeds(stream.rng, count) for stream, count in shares])
         self._traces = Traces(scenario, seeds, shares[0].stream.pool, **given)
-        self._rows = 0 if single else slice(None)
+        self._rows, self._count = 0 if single else slice(None), len(seeds)
         self._first_storage = initial_storage(scenario, () if single else (len(seeds),))
         self._rollout = Rollout(self._traces, self._first_storage, rows=self._rows, play=quick_score)
         self._outcomes: deque[Score] = deque(maxlen=SLOTS_SHOWN)
@@ -50,6 +50,9 @@ class SequentialEpisodes(Episodes):
         return check(values, (*batch, scenario.slots, *slot_shape))
 
     def step(self, scenario: Scenario, actions: Actions, rendered: bool) -> tuple[PerDraw, Info]:
+        if self.redraw_from is not None:
+            self._traces.redraw(episode_seeds(self.redraw_from.rng, self._count))
+            self.redraw_from = None
         self._rollout.scenario = scenario
         outcome = self._rollout.step(actions)
         if rendered:

@@ -60,6 +60,10 @@ class SubBatches:
         return whole
 
     @property
+    def episodes(self) -> list[Episodes]:
+        return [batch.episodes for batch in self._batches]
+
+    @property
     def any_over(self) -> bool:
         return any(episodes.over for _, episodes in self._batches)
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from polar_env.arrays import Array
@@ -53,6 +53,7 @@ class _Variation:
     """The env's source of scenarios: its own, with some fields uniform on their ranges."""
 
     def __init__(self, env: Any, ranges: Ranges, observe: bool) -> None:
+        env = getattr(env, "full_env", None)
         if not isinstance(env, EnvBase):
             raise InputError("scenarios vary on our own envs; under SyncVectorEnv, wrap each env in VaryScenario")
         if env.scenario_source is not None:
@@ -146,6 +147,11 @@ class VaryScenarioVector(VectorWrapper):
         self._variation = _Variation(self._native, ranges, observe)
         self.single_observation_space = self._variation.space(env.single_observation_space)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        """TorchRL reads it from the outermost wrapper."""
+        return self._native.autoreset_mode
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         observations, info = self.env.reset(seed=seed, options=options)

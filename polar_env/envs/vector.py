@@ -38,9 +38,12 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
         channels: ChannelsLike | None = None,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str | None = None,
+        max_episode_steps: int | None = None,
         **overrides: Any,
     ) -> None:
         self._set_up(scenario, channels, render_mode, overrides)
+        if max_episode_steps not in (None, self.scenario.slots):  # `gym.make_vec` passes on that of a spec.
+            raise InputError(f"max_episode_steps must be the scenario's {self.scenario.slots} slots; set slots instead")
         most = draws_within(self.scenario, budgets.VECTOR_ENV, 2**24)
         if not isinstance(num_envs, int | np.integer) or not 1 <= num_envs <= most:
             raise InputError(f"num_envs must be from 1 to {most} for this scenario's size, got {num_envs!r}")
@@ -142,6 +145,9 @@ class NativeVectorEnv(EnvBase, VectorEnv[Observations, Actions, Array]):
 
     def close_extras(self, **keywords: Any) -> None:
         self._close_window()
+
+    def _open_episodes(self) -> list[Episodes]:
+        return self._open.episodes if self._open else []
 
     def _begun(self) -> SubBatches:
         if self._open is None:

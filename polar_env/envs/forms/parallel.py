@@ -71,6 +71,15 @@ class PolarParallelEnv(ParallelEnv):
         }
         self._state: Array | None = None
 
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The env's generator. Assigning one draws the future afresh."""
+        return self.env.np_random
+
+    @np_random.setter
+    def np_random(self, rng: np.random.Generator) -> None:
+        self.env.np_random = rng
+
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
 

@@ -1,9 +1,11 @@
 """The forms as wrappers of the single and the native vector envs. Each form's view describes its numbers."""
 
+import dataclasses
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Box, Space
 from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorObservationWrapper, VectorWrapper
@@ -18,21 +20,28 @@ from polar_env.envs.info import Info
 from polar_env.envs.vector import NativeVectorEnv
 from polar_env.errors import InputError
 from polar_env.model.checks import checked_action
-from polar_env.model.scenario import Scenario
 
 _CHANGING = gym.ObservationWrapper, gym.ActionWrapper, VectorObservationWrapper, VectorActionWrapper
 
 
+def _full_env(env: Any) -> Any:
+    return getattr(getattr(env, "unwrapped", None), "full_env", None)
+
+
 class _Form:
-    """What the single and the vector wrappers share: the spaces, the open view, and the check on what lies beneath."""
+    """What the single and the vector wrappers share: the spaces, the open view, and the check on what lies beneath.
+
+    A form is its own `unwrapped`, since some libraries read the spaces there. It therefore passes on the full env's
+    attributes, for reading and for assigning.
+    """
 
     form: ClassVar[str]
     env: Any
 
     def _set_up(self, flat: bool) -> tuple[Space[Any], Box]:
         """The spaces of one env."""
-        self._native: Any = self.env.unwrapped
-        self._view_class = view_class(self.form, self.scenario)
+        self._native: Any = _full_env(self.env)
+        self._view_class = view_class(self.form, self._native.scenario)
         self._layout = None if flat else self._view_class.layout
         self._view: View | None = None
         layer = self.env
@@ -40,17 +49,23 @@ class _Form:
             if isinstance(layer, (*_CHANGING, _Form)):
                 raise self._misplaced(type(layer).__name__, "observations or actions")
             layer = layer.env
-        users = self.scenario.num_users
-        return self._layout.structured_spaces(users) if self._layout else self._view_class.spaces(self.scenario)
+        users = self._native.scenario.num_users
+        return self._layout.structured_spaces(users) if self._layout else self._view_class.spaces(self._native.scenario)
 
     @property
-    def scenario(self) -> Scenario:
-        """The env's scenario. Setting it sets the env's."""
-        return self._native.scenario
+    def unwrapped(self) -> Any:
+        return self
 
-    @scenario.setter
-    def scenario(self, scenario: Scenario) -> None:
-        self._native.scenario = scenario
+    def __getattr__(self, name: str) -> Any:
+        if "_native" not in vars(self):  # Copying and unpickling ask before there is one.
+            raise AttributeError(name)
+        return getattr(self._native, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and hasattr(type(vars(self).get("_native")), name):
+            setattr(self._native, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def _misplaced(self, wrapper: str, what: str) -> InputError:
         return InputError(
@@ -68,17 +83,17 @@ class _Form:
         return self._view if self._view.scenario is self._native.scenario else self._look_afresh()
 
     def _look_afresh(self) -> View:
-        channels = self._native.channels.reshape(-1, *self.scenario.channel_shape)
+        channels = self._native.channels.reshape(-1, *self._native.scenario.channel_shape)
         return self._view_of_draws(np.atleast_2d(self._native.observation), channels)
 
     def _view_of_draws(self, observations: Array, channels: Array) -> View:
-        self._view = self._view_class(self.scenario, observations)
+        self._view = self._view_class(self._native.scenario, observations)
         self._rzf_earns = self._view.rzf_earns(channels)
         return self._view
 
     def _shown(self, features: Array) -> Any:
         features = features.copy()
-        return self._layout.structured(features, self.scenario.num_users) if self._layout else features
+        return self._layout.structured(features, self._native.scenario.num_users) if self._layout else features
 
 
 class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.RecordConstructorArgs):
@@ -86,12 +101,19 @@ class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.Record
 
     def __init__(self, env: gym.Env[Array, Array], flat: bool = True) -> None:
         gym.Wrapper.__init__(self, env)
-        if not isinstance(getattr(env, "unwrapped", None), SingleEnv):
+        if not isinstance(_full_env(env), SingleEnv):
             raise InputError(f"{type(self).__name__} wraps a single env of polar-swipt, got {type(env).__name__}")
         self.observation_space, self.action_space = self._set_up(flat)
         self._action_shape = self.action_space.shape
         self._block: Draws | None = None
         self._row = 0
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """Wrappers keep the spec that they first saw, but that of `unwrapped` follows an assigned scenario."""
+        self._cached_spec = None
+        spec = super().spec
+        return spec and dataclasses.replace(spec, kwargs=self._native.spec.kwargs)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -133,7 +155,7 @@ class VectorFormWrapper(_Form, VectorWrapper):
 
     def __init__(self, env: VectorEnv[Array, Array, Array], flat: bool = True) -> None:
         name = type(self).__name__
-        if not isinstance(getattr(env, "unwrapped", None), NativeVectorEnv):
+        if not isinstance(_full_env(env), NativeVectorEnv):
             single = name.removesuffix("Vector")
             raise InputError(f"{name} wraps the native vector env; for other kinds, wrap each env in {single}")
         VectorWrapper.__init__(self, env)
