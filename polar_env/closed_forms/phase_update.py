@@ -58,5 +58,5 @@ def user_gradient_from(own_mixed: Any, left: Any, own_mixing: Any, weight: Any) 
 @inlined
 def updated(phasors: Array, gradients: Array) -> Array:
     """The phasors exp(-j·phase) after a step toward their best. One with no gradient stays."""
-    toward = gradients.conjugate() * (1 / (squared(gradients) ** 0.5 + TINY)) + INERTIA
+    toward: Array = gradients.conjugate() * (1 / (squared(gradients) ** 0.5 + TINY)) + INERTIA
     return phasors * toward * (1 / squared(toward) ** 0.5)

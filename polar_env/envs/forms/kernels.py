@@ -57,7 +57,8 @@ def _splits(signal_w: Any, interference_w: Any, user: int, terms: Array) -> tupl
     """One user's two `split_hinges` and its `best_split`."""
     noise_w, decoder_noise_w, delta, rate_penalty, harvest_penalty, sinr, needed_w, weight = terms[:, user]
     sinr_terms_w = with_csi_loss(signal_w, interference_w + noise_w, delta, terms.shape[1])
-    supply, best = (signal_w + interference_w + noise_w) / (needed_w + TINY), 1.0
+    supply = (signal_w + interference_w + noise_w) / (needed_w + TINY)
+    best: Any = 1.0
     if harvest_penalty:
         best = concave_split(*sinr_terms_w, decoder_noise_w, supply, sinr, weight, rate_penalty, harvest_penalty)
     return harvesting_hinge(supply), decoding_hinge(*sinr_terms_w, sinr, decoder_noise_w), best
@@ -137,7 +138,7 @@ def _fill_beams(action: Array, starts: Starts, rows: Array, weights: Array, shar
             system[j, k] = weight * system[j, k] + (j == k)
     beams, all_shares, peak = np.linalg.inv(system) @ conjugate, TINY, 0.0
     for k in range(users):
-        energy = 0.0
+        energy: Any = 0.0
         for n in range(antennas):
             energy += squared(beams[k, n])
         share = shares[k] * (energy > 0)

@@ -47,9 +47,10 @@ def after_rounds(
     if weights.shape[1] ** 2 * phasors.shape[1] <= MOST_PRODUCTS:
         # Numba would compile again for each other layout of an argument.
         *parts, own_weights = map(np.ascontiguousarray, (*ports, weights))
-        *found, loading = _compiled_rounds(tuple(parts), phasors.copy(), own_weights, rounds, user_end, antenna_end)
+        found = phasors.copy()
+        rows, shifted, loading = _compiled_rounds(tuple(parts), found, own_weights, rounds, user_end, antenna_end)
         if loading <= MAX_LOADING:  # The kernel does not cap the weights.
-            return found[0], found[1], found[2]
+            return found, rows, shifted
     phasors = phasors.copy()
     e, q = np.split(phasors, [ports.vv.shape[-1]], axis=1)
     for _ in range(rounds):
@@ -68,8 +69,8 @@ def after_rounds(
 @kernel
 def _compiled_rounds(
     ports: Any, phasors: Array, weights: Array, rounds: int, user_end: End, antenna_end: End
-) -> tuple[Array, Array, Array, float]:
-    """`after_rounds`, in place on `phasors`, and the highest λ_k‖x_k‖² that it met."""
+) -> tuple[Array, Array, float]:
+    """`after_rounds`, in place on `phasors`. It also returns the highest λ_k‖x_k‖² that it met."""
     count, users, antennas = ports[0].shape
     draws, loading = min(count, DRAWS_TOGETHER), 0.0
     all_rows, all_shifted = np.empty_like(ports[0]), np.empty_like(ports[0])
@@ -79,7 +80,7 @@ def _compiled_rounds(
     forms, own_weights = np.empty((3, antennas + users, 2, draws)), np.empty((users, draws))
     for first in range(0, count, draws):
         for d in range(draws):
-            draw = min(first + d, count - 1)
+            draw = min(first + d, count - 1)  # The last draw fills any spare places.
             for at in range(antennas + users):
                 _put(current, 0, at, d, phasors[draw, at])
             for k in range(users):
@@ -97,7 +98,7 @@ def _compiled_rounds(
                         _fill_product(overlaps, k, j, rows, shifted)
                         for d in range(draws):
                             _put(units, k, j, d, 0j + (k == j))
-                _fill_forms(forms, factor, overlaps, units)
+                _fill_forms(forms, factor, overlaps, units)  # M = Q·diag(λ)⁻¹.
                 for k in range(users):
                     _fill_product(units, k, k, shifted, shifted)
                     for d in range(draws):
@@ -120,16 +121,14 @@ def _compiled_rounds(
                 phasors[first + d, at] = _get(current, 0, at, d)
             for k in range(users):
                 for n in range(antennas):
-                    all_rows[first + d, k, n], all_shifted[first + d, k, n] = (
-                        _get(rows, k, n, d),
-                        _get(shifted, k, n, d),
-                    )
-    return phasors, all_rows, all_shifted, loading
+                    all_rows[first + d, k, n] = _get(rows, k, n, d)
+                    all_shifted[first + d, k, n] = _get(shifted, k, n, d)
+    return all_rows, all_shifted, loading
 
 
 @inlined
 def _get(table: Array, row: int, column: int, draw: int) -> Any:
-    return complex(table[row, column, 0, draw], table[row, column, 1, draw])
+    return np.complex128(complex(table[row, column, 0, draw], table[row, column, 1, draw]))
 
 
 @inlined

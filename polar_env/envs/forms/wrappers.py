@@ -62,7 +62,8 @@ class _Form:
         return getattr(self._native, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] != "_" and hasattr(type(vars(self).get("_native")), name):
+        kind = type(vars(self).get("_native"))
+        if name[0] != "_" and hasattr(kind, name) and not callable(getattr(kind, name)):
             setattr(self._native, name, value)
         else:
             super().__setattr__(name, value)
@@ -109,7 +110,7 @@ class FormWrapper(_Form, gym.Wrapper[Any, Array, Array, Array], gym.utils.Record
         self._row = 0
 
     @property
-    def spec(self) -> EnvSpec | None:
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
         """Wrappers keep the spec that they first saw, but that of `unwrapped` follows an assigned scenario."""
         self._cached_spec = None
         spec = super().spec
