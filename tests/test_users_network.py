@@ -63,7 +63,10 @@ def stop_at_two(row):
         raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize(("network", "scenario", "more"), [(Awkward, SMALL, {}), (Recurrent, TIMED, {"horizon": 4})])
+@pytest.mark.parametrize(
+    ("network", "scenario", "more"),
+    [(Awkward, SMALL, {}), (Awkward, SMALL, {"optimiser": "soap"}), (Recurrent, TIMED, {"horizon": 4})],
+)
 def test_an_interrupted_run_ends_as_an_unbroken_one(network, scenario, more):
     state = torch.get_rng_state()
     whole = agents.train(network, scenario, "whole", **RECIPE | more)
@@ -79,7 +82,7 @@ def test_the_agent_is_the_network_that_was_validated():
     assert saved.tensors["steps"] == saved.tensors["layers.1.num_batches_tracked"] == saved.details["iteration"]
     agent, draws = (
         agents.make(Awkward, SMALL, checkpoint="run"),
-        ChannelSampler(SMALL, generator(3, "validation")).draw(8),
+        ChannelSampler(SMALL, generator(0, "validation")).draw(8),
     )
     reward = score(SMALL, draws.channels, agent.act(draws.observations)).reward.mean()
     assert reward == pytest.approx(saved.details["validation_reward"], rel=1e-5)

@@ -29,9 +29,12 @@ def serves_every_scenario(agent: str) -> bool:
 
 
 def shipped(agent: str, scenario: Scenario) -> Path | None:
-    """The weights shipped for every scenario, or else for exactly this one."""
-    path = PRETRAINED / f"{agent if serves_every_scenario(agent) else f'{agent}.{scenario.preset}'}.safetensors"
-    return path if path.exists() else None
+    """The weights shipped for exactly this scenario, or else for all that observe the channel as it does."""
+    names = [f"{agent}.{scenario.preset}"]
+    if serves_every_scenario(agent):
+        kind = "tracking" if scenario.sounding == "one-round" else "pilots"
+        names += [f"{agent}.{kind}"] * scenario.observes_estimate + [agent]
+    return next((path for name in names if (path := PRETRAINED / f"{name}.safetensors").exists()), None)
 
 
 def checkpoint_under(checkpoint: str | os.PathLike[str], folder: Path) -> str:

@@ -41,7 +41,7 @@ class GradientLearner(Learner):
             self.most_draws = recipe.require_batch_fits(self.bytes_per_draw(scenario))
         parameters = list(self.network.parameters())
         fused = all(parameter.is_floating_point() for parameter in parameters)  # It takes no complex numbers.
-        self.optimiser = torch.optim.Adam(parameters, betas=self.betas, fused=fused)
+        self.optimiser: torch.optim.Optimizer = torch.optim.Adam(parameters, betas=self.betas, fused=fused)
 
     @abstractmethod
     def bytes_per_draw(self, scenario: Scenario) -> int:
@@ -75,8 +75,9 @@ class GradientLearner(Learner):
             return False
         self.optimiser.zero_grad()
         (-objective).backward()
-        if self.max_gradient_norm is not None:
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm)
+        most = self.max_gradient_norm
+        if most is not None and not torch.nn.utils.clip_grad_norm_(self.network.parameters(), most).isfinite():
+            return True  # A gradient that overflowed has no direction, so the step is left out.
         self.optimiser.param_groups[0]["lr"] = self.recipe.rate_at(iteration)
         self.optimiser.step()
         return True

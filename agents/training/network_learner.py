@@ -32,33 +32,38 @@ class NetworkLearner(GradientLearner):
             forget(self.network)
             if not self.scenario.sequential:
                 return super().advance(iteration)
-            self.max_gradient_norm, total = ROLLOUT_GRADIENT_NORM, 0.0
-            for rewards in self._rollout(iteration):
-                if not self.ascend(rewards.mean(), iteration):
+            self.max_gradient_norm, total = self.max_gradient_norm or ROLLOUT_GRADIENT_NORM, 0.0
+            for rewards, extra in self._rollout(iteration):
+                if not self.ascend(rewards.mean() - extra, iteration):
                     return math.nan, 0
                 total += rewards.sum().item()
             return total / self.scenario.slots, self.recipe.batch_size
 
     def objective(self, iteration: int) -> tuple[torch.Tensor, float]:
-        channels, observations = self.batch(self.scenario, iteration)
-        reward = cast(torch.Tensor, score(self.scenario, channels, self.network(observations)).reward).mean()
-        return reward, reward.item()
+        return self.objective_on(self.scenario, self.network, iteration)
+
+    def objective_on(self, scenario: Scenario, network: torch.nn.Module, iteration: int) -> tuple[torch.Tensor, float]:
+        """The mean reward of an iteration's draws less the network's own loss, and that reward."""
+        channels, observations = self.batch(scenario, iteration)
+        reward = cast(torch.Tensor, score(scenario, channels, network(observations)).reward).mean()
+        return reward - _extra_loss(network, channels), reward.item()
 
     def episodes(self, count: int, *branch: int) -> Traces:
         """The episodes of one branch of the training stream."""
         pool: Any = self.pool
         return Traces(self.scenario, episode_seeds(generator(self.recipe.seed, "training", *branch), count), pool)
 
-    def _rollout(self, iteration: int) -> Iterator[torch.Tensor]:
-        """Play a batch of episodes. Yield each horizon's mean rewards [slots], with gradients that reach its start."""
-        episodes, rewards = self.episodes(self.recipe.batch_size, iteration), []
+    def _rollout(self, iteration: int) -> Iterator[tuple[torch.Tensor, Any]]:
+        """Play a batch of episodes. Yield each horizon's mean rewards [slots], and the network's own mean loss."""
+        episodes, rewards, extra = self.episodes(self.recipe.batch_size, iteration), [], 0.0
         rollout = Rollout(episodes, like=torch.zeros((), device=self.device))
         for played, step in enumerate(rollout.play(self.network), 1):
             rewards.append(cast(torch.Tensor, step.outcome.reward).mean())
+            extra = extra + _extra_loss(self.network, step.slot.channels)
             if len(rewards) == self.recipe.horizon or played == self.scenario.slots:
-                yield torch.stack(rewards)
+                yield torch.stack(rewards), extra / len(rewards)
                 rollout.storage, rollout.pilot_phases = _detached((rollout.storage, rollout.pilot_phases))
-                rewards = []
+                rewards, extra = [], 0.0
                 _detach_memory(self.network)
 
     def reset(self) -> None:
@@ -69,6 +74,11 @@ class NetworkLearner(GradientLearner):
 
     def validating(self) -> AbstractContextManager[None]:
         return seeded(self.recipe.seed, self.device)
+
+
+def _extra_loss(network: Any, channels: Any) -> Any:
+    """What the network adds to the loss of its last call, once it is shown the true channels."""
+    return network.extra_loss(channels) if hasattr(network, "extra_loss") else 0.0
 
 
 def _detach_memory(network: torch.nn.Module) -> None:

@@ -1,6 +1,6 @@
 """The settings of each kind of training. They import no torch, so the command line can list them at once."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -27,7 +27,7 @@ class Recipe(Settings):
     decay: bool = False
     """Let the rate fall in a straight line to zero."""
     seed: Seed = 0
-    """Seeds the first weights, the training draws and the validation draws."""
+    """Seeds the first weights and the training draws. The validation draws are the same for every seed."""
     validate_every: Count = 50
     """Iterations between validations, each of which saves the run."""
     validation_episodes: Count = 256
@@ -71,3 +71,44 @@ class NetworkRecipe(Recipe):
             raise InputError("horizon has no effect on a scenario with one slot")
         if scenario.sequential and not 1 <= (self.horizon or 0) <= scenario.slots:
             raise InputError(f"horizon must be from 1 to the scenario's {scenario.slots} slots, got {self.horizon}")
+
+
+class UsersRecipe(NetworkRecipe):
+    """A user's network, or `polar-gnn`."""
+
+    spread: bool = False
+    """Train over random scenarios as well, for weights that are to serve many."""
+    spread_share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """polar-gnn and your network: the share of iterations that --spread draws a scenario for; by default 0.9."""
+    max_gradient_norm: Rate | None = None
+    """polar-gnn and your network: scale each step's gradient down to this norm."""
+    optimiser: Literal["adam", "soap"] = "adam"
+    """polar-gnn and your network: Adam, or SOAP, which takes fewer but dearer steps."""
+
+    def check(self, scenario: Scenario) -> None:
+        super().check(scenario)
+        if self.spread and scenario.sequential:
+            raise InputError("spread draws one-step scenarios, so it takes no scenario with more than one slot")
+        if self.spread_share is not None and not self.spread:
+            raise InputError("spread_share has no effect without spread")
+
+
+class PolarGnnRecipe(UsersRecipe):
+    """`polar-gnn`: the defaults suit fine-tuning."""
+
+    iterations: Count = 1000
+    decay: bool = True
+    validate_every: Count = 100
+    max_gradient_norm: Rate | None = 1.0
+    optimiser: Literal["adam", "soap"] = "soap"
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        rollouts = {"iterations": 40, "validate_every": 10, "horizon": min(8, scenario.slots)}
+        return super().defaults(scenario) | rollouts if scenario.sequential else {}
+
+    def check(self, scenario: Scenario) -> None:
+        """The learner measures the memory. This refuses, before torch loads, what even a low guess cannot fit."""
+        super().check(scenario)
+        links = scenario.num_users * (scenario.num_antennas + scenario.num_users)
+        self.require_batch_fits(1024 * links * (self.horizon or 1))

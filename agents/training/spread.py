@@ -9,6 +9,7 @@ from polar_env import Scenario
 PRESET_SHARES = {"dense": 0.1, "indoor": 0.07, "paper": 0.03}
 USERS = (1, 2, 3, 4, 4, 4, 4, 6, 7, 8, 10, 12, 12, 14)
 ARRAYS = ((1, 2), (2, 2), (2, 3), (3, 3), (2, 4), (4, 4), (4, 4), (4, 4), (4, 4), (4, 6), (6, 6))
+LARGEST: dict[str, Any] = {"num_users": max(USERS), "antennas_x": ARRAYS[-1][0], "antennas_z": ARRAYS[-1][1]}
 OVERLOADED_SHARE = 0.12
 """Of scenarios with more users than antennas, up to three for each."""
 POLARIZATIONS = ("linear", "circular", "slant", "amplitude-phase", "amplitude-phase")
@@ -32,6 +33,20 @@ def draw_scenario(rng: np.random.Generator) -> Scenario:
     columns, rows = _one_of(rng, *(overloaded if overloaded and rng.random() < OVERLOADED_SHARE else roomy))
     base = base.replace(num_users=users, antennas_x=columns, antennas_z=rows)
     return base.varied(**_numbers(rng, base) | _kinds(rng))
+
+
+def draw_scenario_like(rng: np.random.Generator, scenario: Scenario) -> Scenario:
+    """For a network: also with an antenna limit, and observed through noise if and only if `scenario` is."""
+    drawn = draw_scenario(rng).replace(estimation_nmse_db=None)
+    share_dbm = drawn.max_power_dbm - 10 * np.log10(drawn.num_antennas)
+    fields = _sometimes(rng, antenna_power_dbm=(0.07, share_dbm + rng.uniform(-2, 4)))
+    if scenario.observes_estimate:
+        fields |= _sometimes(rng, scattered_paths=(0.6, _one_of(rng, 1, 2, 3, 4, 6, 10)))
+        if drawn.path_loss_exponent < 3 and rng.random() < 0.6:  # Pilots reach across a room, but not the paper's yard.
+            fields |= {"pilot_power_dbm": rng.uniform(-32, -20), "bs_noise_dbm": rng.uniform(-105, -88)}
+        else:
+            fields["estimation_nmse_db"] = rng.uniform(-25, 0)
+    return drawn.varied(**fields)
 
 
 def validation_spread(count: int = 24) -> list[Scenario]:

@@ -21,6 +21,8 @@ from polar_env.data.seen import SeenDraws
 from polar_env.storage import refuse_existing, write_files, writing_folder
 
 CURVE_FILE = "curve.csv"
+VALIDATION_SEED = 0
+"""Every run validates on the same draws, so that the curves of different seeds can be compared."""
 Row = dict[str, float]
 _HASHED = {
     "channels": "on other channels",
@@ -63,15 +65,17 @@ def run_training(
         seen = start.trained_on if start else None
         seen = SeenDraws.of(channels.chunks()) | seen if channels else seen
         curve: list[Row] = []
+        validation_seed = VALIDATION_SEED
         if saved and saved.tensors:
             learner.restore(saved.tensors)
-            curve = saved.details["curve"]
+            # Before version 4, a run validated on its own seed's draws, and its curve must stay comparable.
+            curve, validation_seed = saved.details["curve"], saved.details.get("validation_seed", recipe.seed)
         else:  # From here on, the folder is known as this run's.
             write_files(out, {RESUME_FILE: Checkpoint(agent, scenario, settings, {"curve": []}, {}).to_bytes()})
 
         def record(row: Row) -> None:
             """Validate and save. The weights land before the state that counts on them."""
-            row |= validate(learner, scenario, recipe, validation_pool)
+            row |= validate(learner, scenario, recipe, validation_pool, validation_seed)
             _require_finite(row["validation_reward"], row["iteration"], out, curve)
             files = {}
             if row["validation_reward"] > max((past["validation_reward"] for past in curve), default=-math.inf):
@@ -79,7 +83,8 @@ def run_training(
                 best = Checkpoint(agent, scenario, settings, details, learner.weights(), False, seen)
                 files[WEIGHTS_FILE] = best.to_bytes()
             curve.append(row)
-            resume = Checkpoint(agent, scenario, settings, {"curve": curve}, learner.state())
+            progress = {"curve": curve, "validation_seed": validation_seed}
+            resume = Checkpoint(agent, scenario, settings, progress, learner.state())
             write_files(out, files | {RESUME_FILE: resume.to_bytes(), CURVE_FILE: _as_csv(curve)})
             report(row)
 

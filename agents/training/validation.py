@@ -17,14 +17,14 @@ COLUMNS = ("reward", "sum_rate", "feasible")
 MOST_AT_ONCE = 256
 
 
-def validate(learner: Learner, scenario: Scenario, recipe: Recipe, pool: Pool | None) -> dict[str, float]:
+def validate(learner: Learner, scenario: Scenario, recipe: Recipe, pool: Pool | None, seed: int) -> dict[str, float]:
     """Mean results of a draw or a slot on the validation stream, which is the same at every call."""
     count = recipe.validation_episodes if pool is None else min(recipe.validation_episodes, len(pool))
     totals, rows = np.zeros(len(COLUMNS)), 0
     with learner.validating():
         for case in learner.validation_scenarios(scenario):
             play = _slots if case.sequential else _draws
-            for outcome in play(learner, case, generator(recipe.seed, "validation"), pool, count):
+            for outcome in play(learner, case, generator(seed, "validation"), pool, count):
                 totals += [getattr(outcome, name).sum(dtype=np.float64) for name in COLUMNS]
                 rows += len(outcome.reward)
     return {f"validation_{name}": float(total / rows) for name, total in zip(COLUMNS, totals, strict=True)}

@@ -18,7 +18,7 @@ from polar_env.data.seen import SeenDraws
 from polar_env.errors import check_version, describe
 from polar_env.model.effects import unused_fields
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 WEIGHTS_FILE = "weights.safetensors"
 RESUME_FILE = "resume.safetensors"
 _KEY = "polar-swipt"
@@ -96,7 +96,9 @@ class Checkpoint:
                 f"unfinished training (weights of iteration {self.details['iteration']} of {self.recipe['iterations']})"
             )
         differs = scenario.differences(self.scenario).keys() - unused_fields(scenario).keys()
-        if differs and not self.recipe.get("spread"):
+        # A network's spread, whose recipe has a share, holds one-step scenarios that observe the channel as its own.
+        alike = scenario.observes_estimate == self.scenario.observes_estimate and not scenario.sequential
+        if differs and not (self.recipe.get("spread") and (alike or "spread_share" not in self.recipe)):
             notes.append(f"trained on another scenario ({self.scenario})")
         if trained_with := self.recipe.get("code_hashes"):
             edited = [

@@ -20,7 +20,7 @@ from agents.experiments.sweep.user_code import Imports, UserCode
 from agents.registry import AGENTS, is_network, options_of, recipe_class_of
 from agents.train_by_name import recipe_of
 from agents.training.checkpoint import load, locate, serves_every_scenario
-from agents.training.recipes import NetworkRecipe, Recipe
+from agents.training.recipes import Recipe, UsersRecipe
 from agents.training.weights_file import Checkpoint
 from polar_env import InputError, Scenario, load_plugin
 from polar_env.errors import unknown
@@ -53,7 +53,7 @@ class AgentPlan:
     def recipe_at(self, scenario: Scenario) -> Recipe:
         """Its whole recipe, validated."""
         if self.spec.is_policy:
-            recipe = NetworkRecipe(**NetworkRecipe.defaults(scenario) | self.recipe)
+            recipe = UsersRecipe(**UsersRecipe.defaults(scenario) | self.recipe)
             recipe.check(scenario)
             return recipe
         return recipe_of(self.spec.target, scenario, **self.recipe)
@@ -108,7 +108,7 @@ def _takes(spec: Spec, name: str, imported: Callable[[str | None], _Imported]) -
 def _option_names(spec: Spec, imported: Callable[[str | None], _Imported]) -> list[str]:
     """An agent's own options, and the fields of its recipe if the sweep trains it."""
     if spec.is_policy:
-        own, recipe = imported(spec.target).keywords, NetworkRecipe if imported(spec.target).is_network else None
+        own, recipe = imported(spec.target).keywords, UsersRecipe if imported(spec.target).is_network else None
         own += ("checkpoint",) if recipe else ()
     else:
         entry = AGENTS[spec.target]
@@ -147,7 +147,7 @@ def _agent_plan(
 
 
 def _in_training(sweep: Sweep, agent: AgentPlan) -> AgentPlan:
-    recipe_class = NetworkRecipe if agent.spec.is_policy else recipe_class_of(agent.spec.target)
+    recipe_class = UsersRecipe if agent.spec.is_policy else recipe_class_of(agent.spec.target)
     spec, own = _take(agent.spec, recipe_class.model_fields)
     if sweep.channels and not sweep.train_channels:
         raise InputError(
