@@ -39,6 +39,11 @@ AGENTS = {
     "multistart": Entry("agents.baselines.multistart:Multistart"),
     "dnn": Entry("agents.paper.agent:DnnAgent", "agents.paper.agent:DnnLearner", "agents.paper.recipes:DnnRecipe"),
     "gnn": Entry("agents.paper.agent:GnnAgent", "agents.paper.agent:GnnLearner", "agents.paper.recipes:GnnRecipe"),
+    "polar-gnn": Entry(
+        "agents.polar_gnn.agent:PolarGnnAgent",
+        "agents.polar_gnn.agent:PolarGnnLearner",
+        "agents.training.recipes:PolarGnnRecipe",
+    ),
     "unrolled-gnn": Entry(
         "agents.unrolled.agent:UnrolledGnn",
         "agents.unrolled.learner:UnrolledLearner",
@@ -59,7 +64,7 @@ AGENTS = {
 _USERS_NETWORK = Entry(
     "agents.training.users_network:UsersAgent",
     "agents.training.users_network:UsersLearner",
-    "agents.training.recipes:NetworkRecipe",
+    "agents.training.recipes:UsersRecipe",
 )
 
 

@@ -22,6 +22,8 @@ ROLLOUT = 128 * MIB
 """The experience that RL collects in one iteration."""
 VECTOR_ENV = 256 * MIB
 """One step's observations in a vector env."""
+COVARIANCES = 256 * MIB
+"""The covariances of the episodes that `polar-gnn` tracks at once."""
 SEARCH = 512 * MIB
 """The tables of all the threads of one search."""
 HELD_FILE = 512 * MIB

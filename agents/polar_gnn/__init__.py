@@ -1,0 +1,1 @@
+"""`polar-gnn`: a graph network in plain torch, from an observation to an action."""
