@@ -5,8 +5,8 @@ INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
 .PHONY: run test lint docs
 
 run: .venv/installed
-	$(BIN)/polar-swipt evaluate --scenario indoor --agents random mrt rzf dnn gnn unrolled-gnn
-	$(BIN)/polar-swipt evaluate --scenario office --agents rzf myopic drift-plus-penalty price-gnn --episodes 20
+	$(BIN)/polar-swipt evaluate --scenario indoor --agents rzf dnn gnn polar-gnn multistart
+	$(BIN)/polar-swipt evaluate --scenario pilots --agents rzf dnn gnn polar-gnn multistart
 
 test: .venv/installed-dev
 	$(BIN)/python tests/warm_up.py

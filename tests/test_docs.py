@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
+import pandas as pd
 import pytest
 from helpers import ROOT
 
 from agents import AGENTS
 from agents.experiments.cli import main, parse_command
+from agents.experiments.suite.tasks import TASKS
 from agents.experiments.sweep.settings import Sweep
 from polar_env import Scenario
 
@@ -72,7 +74,13 @@ def test_the_readmes_policy_runs_as_a_script(capsys):
 def test_a_newcomer_can_follow_the_page(page):
     save_files(page)
     for words in commands(page):
-        size = ["--iterations", "2"] if words[0] == "train" else [] if "--redraw" in words else ["--episodes", "8"]
+        size = (
+            ["--iterations", "2"]
+            if words[0] == "train"
+            else []
+            if "--redraw" in words or words[0] == "suite"
+            else ["--episodes", "8"]
+        )
         if size and size[0] not in words:
             words += size
         words = [SMALL.get(flag, word) for flag, word in zip(["", *words], words, strict=False)]
@@ -106,11 +114,14 @@ def test_every_agent_and_option_is_listed():
     assert [name for name in [*AGENTS, *options] if not re.search(f"`{name}[`=]", page)] == []
 
 
-def test_the_readmes_rewards_are_those_of_the_full_table():
+def test_the_readmes_leaderboard_is_that_of_the_saved_suite_and_of_the_full_table():
     full = {
         row.split("`")[1]: row for row in reversed(re.findall(r"^\| `.* ±.*", (DOCS / "agents.md").read_text(), re.M))
     }
-    rows = re.findall(r"^\| `([\w-]+)`[^|]*\|(.*\d\.\d\d.*)", README.read_text(), re.MULTILINE)
+    scores = pd.read_csv(DOCS / "figures/suite.csv").set_index(["agent", "task"])["score"].dropna()
+    rows = re.findall(r"^\| `([\w-]+)`[^|]*\|(.*\d\.\d\d.*)\|", README.read_text(), re.MULTILINE)
     assert len(rows) > 4
     for agent, cells in rows:
-        assert set(re.findall(r"-?\d+\.\d\d\b", cells)) <= set(re.findall(r"(\S+) ±", full[agent])), agent
+        *own, paper = (cell.strip(" *") for cell in cells.split("|"))
+        assert own == [f"{scores[agent][task]:z.2f}" if task in scores[agent] else "–" for task in [*TASKS, "total"]]
+        assert paper == (full[agent].split("|")[2].split()[0] if agent in full else "")
