@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.polar_gnn.layers import constants, diagonal, energy, for_tensors, squared
-from agents.polar_gnn.polarizations import Polarizations, phasors, port_weights
+from agents.polar_gnn.layers import constants, diagonal, energy, for_tensors, phasor, squared
+from agents.polar_gnn.polarizations import Polarizations, port_weights
 from polar_env import Scenario
 from polar_env.closed_forms.beams import mixing_matrix
 from polar_env.model.components import components_of
@@ -118,7 +118,7 @@ class Beamformer(nn.Module):
         channels, counts, users = draws.channels, self.polarizations.counts, self.scenario.num_users
         if self.polarizations.tilts:
             channels = channels * self.polarizations.amplitudes(state.angles)
-        (vv, vh, hv, hh), (e, q) = channels.unbind(1), phasors(state.angles[:, 1, None]).split(counts, -1)
+        (vv, vh, hv, hh), (e, q) = channels.unbind(1), phasor(state.angles[:, 1, None]).split(counts, -1)
         vh, hh = vh * q.mT, hh * q.mT
         by_antenna, by_user = (hv + hh) * e, vh + hh * e
         h = whitened = vv + vh + by_antenna

@@ -15,7 +15,7 @@ def for_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-squared, diagonal = for_tensors(arrays.squared), for_tensors(arrays.diagonal)
+squared, diagonal, phasor = for_tensors(arrays.squared), for_tensors(arrays.diagonal), for_tensors(arrays.phasor)
 
 
 def mlp(inputs: int, hidden: int, outputs: int, quiet: bool = False) -> nn.Sequential:

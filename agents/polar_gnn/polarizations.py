@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.polar_gnn.layers import constants, for_tensors
+from agents.polar_gnn.layers import constants, for_tensors, phasor
 from polar_env import Scenario
 from polar_env.closed_forms.phases import design_phases
 from polar_env.model.components import components_of
@@ -16,15 +16,10 @@ CANDIDATES, ALIGNMENT_ROUNDS = 4, 2
 _PAULI = np.array([[[1, 0], [0, 1]], [[1, 0], [0, -1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]]])
 
 
-def phasors(phases: Tensor) -> Tensor:
-    """exp(jψ)."""
-    return torch.complex(phases.cos(), phases.sin())
-
-
 def port_weights(angles: Tensor) -> Tensor:
     """[cos α, sin α·exp(jψ)], along the axis of the two angles."""
     tilts, phases = angles[..., 0, :] / 2, angles[..., 1, :]
-    return torch.stack([tilts.cos() + 0j, tilts.sin() * phasors(phases)], -2)
+    return torch.stack([tilts.cos() + 0j, tilts.sin() * phasor(phases)], -2)
 
 
 class Polarizations(nn.Module):

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from agents.polar_gnn.beams import Draws
 from agents.polar_gnn.estimator import LEAST_SNR, Estimator
-from agents.polar_gnn.layers import along_first_axis, constants, diagonal, mlp, squared
-from agents.polar_gnn.polarizations import Polarizations, phasors
+from agents.polar_gnn.layers import along_first_axis, constants, diagonal, mlp, phasor, squared
+from agents.polar_gnn.polarizations import Polarizations
 from polar_env import Scenario
 
 REFRESH_EVERY, SPECTRUM_MEMORY = 4, 0.5
@@ -107,7 +107,7 @@ class Sounder(nn.Module):
         apart = 1 - (aligned - angles.detach())[:, 1, -unknown.shape[1] :].cos()
         features = torch.stack([apart, (unknown.abs() + 1e-3).log() / 2 + 1, torch.full_like(apart, 2 * early)], -1)
         pull, size, kept = (polarizations.at_both_ends(*2 * x.movedim(-1, 0)) for x in self.read(features).split(2, -1))
-        centre = angles + (pull + 2 * early - 1).sigmoid() * phasors(aligned - angles).angle()
+        centre = angles + (pull + 2 * early - 1).sigmoid() * phasor(aligned - angles).angle()
         signs = torch.stack([0.5 * (-1) ** (self.slot // 2) * self.sides, (-1) ** self.slot * self.sides])
         offsets = 2.5 * (size + 2 * early - 2).sigmoid() * signs * polarizations.free
         polar, phases = polarizations.applied(centre + offsets).unbind(1)
